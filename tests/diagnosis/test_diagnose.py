@@ -10,7 +10,7 @@ from torch import nn
 from course_utils import TODO, MultiHeadAttention
 from course_utils.diagnosis import diagnose
 from tests.diagnosis.judging import displayed
-from tests.diagnosis.sampling import REAL, H, Packed, Projected, W, X, apart, together
+from tests.diagnosis.sampling import REAL, TRIL, H, Packed, Projected, W, X, apart, together
 
 
 class Remembers(Projected):
@@ -119,3 +119,40 @@ def test_it_shows_what_the_code_is_then_its_weights_then_the_faults_as_text(monk
     facts, weights, verdict = displayed(diagnose(unscaled, X))
     assert "1 head" in facts["text/html"] and weights["image/png"]
     assert "&lt;img" in verdict["text/html"] and "Reread lesson 07" in verdict["text/plain"]
+
+
+def test_a_function_is_judged_with_the_layers_and_tensors_that_it_takes_from_around_it():
+    layer, w_out = Projected(), nn.Parameter(torch.randn(W, W))
+
+    def wrapper(x, *, dropout=0.0):
+        return together(F.scaled_dot_product_attention(*layer.qkv(x), TRIL, dropout)) @ w_out
+
+    result = diagnose(wrapper, X)
+    assert result.passed and result.facts["keys"] == ["layer.wk.weight"], result.message
+    assert result.laws["device"] == result.laws["gradients"] == "held"
+    assert layer.training and layer.wk.weight.grad is None
+
+
+def test_a_method_is_judged_as_part_of_its_module():
+    class Decoder(Projected):
+        def step(self, x):
+            return self.wo(together(F.scaled_dot_product_attention(*self.qkv(x), is_causal=True)))
+
+    result = diagnose(Decoder().step, X)
+    assert result.passed and result.name == "Decoder" and result.laws["device"] == "held"
+
+
+def test_the_fused_kernel_itself_can_be_judged():
+    result = diagnose(F.scaled_dot_product_attention, X, X + 1, X - 1, is_causal=True)
+    assert result and result.facts["causal"], result.message
+
+
+def test_token_ids_are_made_up_for_a_model():
+    result = diagnose(nn.Sequential(nn.Embedding(30, W), MultiHeadAttention(W, W, H)))
+    assert result.passed and "I made up inputs for it: (3, 5)." in result.message
+
+
+def test_dropout_in_a_plain_function_gets_a_note_since_it_has_no_eval_mode():
+    result = diagnose(lambda x: F.dropout((x @ x.mT / W**0.5).softmax(-1), 0.3) @ x, X)
+    assert not result.mistakes and result.laws["repeatable"] == "not tried"
+    assert "differs from call to call" in result.message

@@ -2,11 +2,28 @@
 
 import pytest
 
-from tests.diagnosis import originals, samples_faulty, samples_quick, samples_right, samples_subtle
+from course_utils.diagnosis.causes import CAUSES
+from tests.diagnosis import (
+    originals,
+    samples_faulty,
+    samples_quick,
+    samples_rare,
+    samples_right,
+    samples_subtle,
+    samples_variants,
+)
 from tests.diagnosis.judging import diagnosis_of, displayed, misjudgement
 from tests.diagnosis.sampling import samples_in
 
-SAMPLES = samples_in(samples_right, samples_faulty, samples_subtle, samples_quick, originals)
+SAMPLES = samples_in(
+    samples_right,
+    samples_variants,
+    samples_faulty,
+    samples_rare,
+    samples_subtle,
+    samples_quick,
+    originals,
+)
 QUICK = samples_in(samples_quick)
 
 
@@ -18,3 +35,24 @@ def test_each_sample_is_judged_rightly_and_shown(name):
     assert misjudgement(SAMPLES[name], result) == ""
     verdict = displayed(result)[-1]["text/plain"]
     assert all(fault.cause in verdict for fault in result.faults)
+
+
+def test_each_fault_that_diagnose_can_name_has_a_test():
+    # The checker gives these, in exercises that promise more than any attention does.
+    only_in_exercises = {
+        "empty_row_uniform",
+        "heads_not_split",
+        "matrices_transposed",
+        "output_matrix_transposed",
+        "padding_ignored",
+    }
+    # test_intent.py and test_whole_models.py have these.
+    elsewhere = {
+        "causal_in_cross",
+        "differs_from_reference",
+        "not_cross",
+        "reads_first_token",
+        "unexpected_causal",
+    }
+    sampled = {fault for sample in SAMPLES.values() for fault in sample.faults}
+    assert CAUSES.keys() - sampled == only_in_exercises | elsewhere
