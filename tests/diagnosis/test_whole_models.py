@@ -99,6 +99,38 @@ def test_a_translator(slip, mistake, length):
     assert result.mistakes == (mistake,) if mistake else result.passed, result.message
 
 
+class CachingTranslator(Translator):
+    """Hands back the target so far, and takes it again as `past`."""
+
+    def forward(self, source, target, past=None):
+        whole = target if past is None else torch.cat([past, target], 1)
+        forgets = self.slip == "forgets" and past is not None
+        output = super().forward(source, whole[:, -2:] if forgets else whole)
+        return output[:, -target.shape[1] :], whole
+
+
+@pytest.mark.parametrize("length", [T, T - 2])
+@pytest.mark.parametrize(("slip", "law"), [("", "held"), ("forgets", "broke")])
+def test_a_translators_cache_is_fed_the_target_and_not_the_source(slip, law, length):
+    result = diagnose(CachingTranslator(slip), PADDED, IDS.flip(1)[:, :length], expect="causal")
+    assert result.laws["cache"] == law and result.passed == (not slip), result.message
+
+
+def test_a_translator_with_no_cache_is_told_so():
+    result = diagnose(Translator(""), PADDED, IDS[:, :5], expect="causal")
+    assert "cache (I found no cache that I could feed)" in result.message
+
+
+@pytest.mark.slow
+def test_the_cache_of_an_encoder_decoder_from_transformers_is_tried():
+    from transformers import BartConfig, BartModel
+
+    sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "vocab_size": WORDS + 2}
+    model = BartModel(BartConfig(encoder_attention_heads=2, decoder_attention_heads=2, **sizes))
+    result = diagnose(model, input_ids=IDS + 2, decoder_input_ids=IDS[:, :5] + 2, expect="causal")
+    assert result.passed and result.laws["cache"] == "held", result.message
+
+
 def test_layers_with_no_module_of_their_own():
     class Flat(nn.Module):
         def __init__(self, keys):
