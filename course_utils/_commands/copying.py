@@ -6,7 +6,6 @@ A manifest, {"format": 1, "copied": {name: SHA-256}}, remembers what was put the
 still has those bytes is untouched. Its optional "versions" and "lines" are a versions.History.
 """
 
-import hashlib
 import json
 import os
 import time
@@ -18,14 +17,10 @@ from typing import Any
 
 from course_utils._commands.versions import History, Version
 from course_utils._support.errors import CourseError
-from course_utils._support.files import OLD_VERSIONS, SPARE, atomic_write, unused_name
+from course_utils._support.files import OLD_VERSIONS, SPARE, atomic_write, digest, unused_name
 
 FORMAT = 1
 ABANDONED_AFTER_SECONDS = 600
-
-
-def file_hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 @dataclass
@@ -43,7 +38,7 @@ class Copy:
 
     def is_untouched(self, name: str) -> bool:
         file = self.folder / name
-        return file.is_file() and file_hash(file.read_bytes()) == self.copied.get(name)
+        return file.is_file() and digest(file.read_bytes()) == self.copied.get(name)
 
     def write_if_untouched(self, name: str, content: bytes) -> bool:
         """Add the file or refresh it. False if what is there is someone's own."""
@@ -58,7 +53,7 @@ class Copy:
 
     def sync(self, name: str, content: bytes) -> None:
         """Add the file or refresh it; or say that an edit stands in the way of a newer version."""
-        is_newer = file_hash(content) != self.copied.get(name)
+        is_newer = digest(content) != self.copied.get(name)
         if not self.write_if_untouched(name, content) and is_newer:
             self.notes.append(
                 f"Kept your edited {name}. For the newer one, move yours away and run this again."
@@ -110,7 +105,7 @@ class Copy:
 
     def _remember(self, name: str, content: bytes) -> None:
         self.history.add(name, content)
-        self.copied[name] = file_hash(content)
+        self.copied[name] = digest(content)
 
     def load(self) -> None:
         if not self.manifest.exists():

@@ -11,8 +11,8 @@ from nbformat.v4 import new_markdown_cell
 
 from course_utils._commands.dependencies import Dependencies
 from course_utils._commands.versions import History, Version, text_hash, texts
+from course_utils._support.lessons import checked_in
 
-CHECK = re.compile(r"""\bcheck\(\s*(?:name\s*=\s*)?["'](\w+)["']""")
 HEADING = re.compile(r"^#{1,2} +(.*)", re.MULTILINE)
 YOUR_CODE = "You typed this into a code cell that has since been rewritten:\n\n```python\n{}\n```"
 AT_THE_END = (
@@ -189,7 +189,7 @@ class Merge:
 def exercise_of(cell: NotebookNode) -> str:
     if cell.cell_type != "code":
         return ""
-    checked = CHECK.findall(cell.source)
+    checked = checked_in(cell.source)
     tagged = cell.metadata.get("exercise", "")
     return tagged if tagged in checked or not checked else checked[-1]
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from course_utils._commands.copying import Copy, file_hash
+from course_utils._commands.copying import Copy
 from course_utils._commands.versions import nearest, texts, version_of
-from course_utils._support.files import NOTICE
+from course_utils._support.files import NOTICE, digest
 
 
 def refresh(copy: Copy, files: dict[str, bytes]) -> None:
@@ -42,7 +42,7 @@ def is_edited(copy: Copy, name: str) -> bool:
 
 def _is_behind(copy: Copy, name: str, content: bytes) -> bool:
     theirs, newest = version_of((copy.folder / name).read_bytes()), version_of(content)
-    if {*texts(theirs)}.isdisjoint(texts(newest)) and file_hash(content) != copy.copied.get(name):
+    if {*texts(theirs)}.isdisjoint(texts(newest)) and digest(content) != copy.copied.get(name):
         return True
     base = nearest(theirs, [*copy.known_versions(name), newest])
     return bool(theirs) and texts(base) != texts(newest)

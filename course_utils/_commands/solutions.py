@@ -9,8 +9,9 @@ from nbformat import NotebookNode
 
 from course_utils._commands.saving import strip_widgets
 from course_utils._support.errors import CourseError
+from course_utils._support.lessons import CHECK
 from course_utils._support.notebooks import as_bytes, read_notebook
-from course_utils._support.statements import Statement, statements_in
+from course_utils._support.statements import statements_in
 from course_utils.exercises._checker.declare import Exercise, find
 from course_utils.exercises._checker.help import solution_source, with_imports
 
@@ -39,15 +40,15 @@ def filled(notebook: NotebookNode) -> NotebookNode:
 
 def _answered(source: str, exercise: Exercise) -> str:
     """The cell with the solution in place of the answer's definition. Its other lines stay."""
-    checked = re.search(rf"check\(\s*['\"]{exercise.name}['\"],\s*(\w+)", source)
-    name = checked[1] if checked else exercise.solution.__name__
+    checked = next((call for call in CHECK.finditer(source) if call[1] == exercise.name), None)
+    name = (checked and checked[2]) or exercise.solution.__name__
     answer = re.sub(rf"\b{exercise.solution.__name__}\b", name, solution_source(exercise), count=1)
     lines = source.splitlines()
     statements = statements_in([{"cell_type": "code", "source": source}])
     replaced = [s for s in statements if name in s.binds | s.changes and not _is_call(s.node)]
     if statements and isinstance(statements[0].node, SyntaxError):
         replaced, checked = statements, None
-    places = [place for statement in replaced for place in _places(statement, len(lines))]
+    places = [place for statement in replaced for place in statement.lines]
     if replaced:
         answer = _with_own_lines(answer, [lines[place] for place in places], exercise.starter)
         at = places[0]
@@ -65,14 +66,6 @@ def _answered(source: str, exercise: Exercise) -> str:
 
 def _is_call(node: ast.AST | SyntaxError) -> bool:
     return isinstance(node, ast.Expr)  # such as answer.norm(), which the teacher wants to show
-
-
-def _places(statement: Statement, count: int) -> range:
-    node = statement.node
-    if isinstance(node, SyntaxError):
-        return range(count)
-    first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
-    return range(first - 1, node.end_lineno or first)
 
 
 def _with_own_lines(answer: str, old: list[str], starter: str) -> str:

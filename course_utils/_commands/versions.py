@@ -4,7 +4,6 @@ Both are judged by hashes. A folder's manifest holds those of the versions that 
 Version 0.1 stored too few, so released.json holds the hashes of its lessons.
 """
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,14 +12,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from course_utils._support.files import SPARE
+from course_utils._support.files import SPARE, digest
 
 Cell = Mapping[str, Any]
 Version = list[tuple[str, str]]  # the id and the text's hash, for each cell
 
 
-def _hash(text: str, digits: int = 6) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:digits]
+def _line_hash(line: str) -> str:
+    return digest(line, 6)
 
 
 def _text(cell: Cell) -> str:
@@ -29,7 +28,7 @@ def _text(cell: Cell) -> str:
 
 def text_hash(cell: Cell) -> str:
     """Empty for an empty cell. Line ends, and spaces at the ends of lines, do not count."""
-    return (text := _text(cell)) and _hash(text, 10)
+    return (text := _text(cell)) and digest(text, 10)
 
 
 def version_of(content: bytes) -> Version:
@@ -67,9 +66,9 @@ class History:
     def add(self, name: str, content: bytes) -> None:
         if name.endswith(".ipynb") and (version := version_of(content)):
             packed = " ".join(f"{id}:{text}" for id, text in version)
-            self.versions.setdefault(name, {})[hashlib.sha256(content).hexdigest()] = packed
+            self.versions.setdefault(name, {})[digest(content)] = packed
             for cell in filter(text_hash, json.loads(content)["cells"]):
-                self.lines[text_hash(cell)] = " ".join(map(_hash, _text(cell).split("\n")))
+                self.lines[text_hash(cell)] = " ".join(map(_line_hash, _text(cell).split("\n")))
 
     def of(self, name: str, first: str | None = None) -> list[Version]:
         """All that a file may have begun as, starting with the one whose SHA-256 is `first`."""
@@ -84,7 +83,9 @@ class History:
         """What was typed into a cell whose text had the hash `was`."""
         before = (self.lines.get(was) or released().lines.get(was, "")).split()
         lines = _text(cell).split("\n")
-        matcher = SequenceMatcher(_hash("").__eq__, before, list(map(_hash, lines)), autojunk=False)
+        matcher = SequenceMatcher(
+            _line_hash("").__eq__, before, list(map(_line_hash, lines)), autojunk=False
+        )
         runs = []
         for change, start, end, first, last in matcher.get_opcodes():
             added = lines[first:last] if change != "equal" else []
@@ -95,7 +96,7 @@ class History:
 
 
 def _without_prefix(line: str, known: list[str]) -> str:
-    ends = [end for end in range(1, len(line)) if _hash(line[:end]) in known]
+    ends = [end for end in range(1, len(line)) if _line_hash(line[:end]) in known]
     return line[ends[-1] :].lstrip() if ends else line
 
 

@@ -1,5 +1,6 @@
-"""Writing a file whole or not at all, and naming its earlier versions."""
+"""Writing a file whole or not at all, and telling and naming its earlier versions."""
 
+import hashlib
 import os
 import re
 import time
@@ -10,6 +11,12 @@ OLD_VERSIONS = "old-versions"  # the subfolder that keeps whatever a command rep
 NOTICE = "UPDATE_WAITING.ipynb"
 SPARE = re.compile(r"\.(new|backup)-\d+(?=\.\w+$)")  # version 0.1 put such files beside a lesson
 RETRY_SECONDS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+
+
+def digest(content: str | bytes, digits: int = 64) -> str:
+    """The start of its SHA-256. Learners' folders hold these, so it must never change."""
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    return hashlib.sha256(data).hexdigest()[:digits]
 
 
 def atomic_write(file: Path, content: bytes) -> None:

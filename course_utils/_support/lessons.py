@@ -10,6 +10,10 @@ from course_utils._support.errors import CourseError
 
 PACKAGE = Path(__file__).resolve().parents[1]
 NAME = re.compile(r"(\d\d[a-z]?)_(\w+)\.ipynb")
+# A call of check(): the exercise, and the answer if that is a plain name.
+CHECK = re.compile(
+    r"""\bcheck\(\s*(?:name\s*=\s*)?["'](\w+)["'](?:,\s*(?:answer\s*=\s*)?(\w+)[\s,]*\))?"""
+)
 MANIFEST = ".attention-course-lessons.json"
 PROGRESS = ".attention-course-progress.json"
 MARKERS = (PROGRESS, MANIFEST, "00_start_here.ipynb")  # any of them marks a folder of lessons
@@ -41,6 +45,11 @@ class Lesson:
 
     def _facts(self) -> dict[str, Any]:
         return json.loads(self.path.read_bytes())["metadata"].get("attention_course", {})
+
+
+def checked_in(source: str) -> list[str]:
+    """The exercises that some code checks, whether or not it parses."""
+    return [exercise for exercise, _ in CHECK.findall(source)]
 
 
 def lessons_in(folder: Path) -> list[Lesson]:

@@ -31,9 +31,12 @@ def _with_imports(name: str) -> dict[str, str]:
     return sources | {name: _source(name)}
 
 
+def as_base64(raw: bytes) -> str:
+    return base64.b64encode(raw).decode()
+
+
 def _as_script(value: Any) -> str:
-    text = json.dumps(value, default=lambda raw: base64.b64encode(raw).decode())
-    return text.replace("<", "\\u003c")
+    return json.dumps(value, default=as_base64).replace("<", "\\u003c")
 
 
 def _loader(*names: str) -> str:

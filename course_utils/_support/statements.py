@@ -4,7 +4,6 @@ import __future__
 
 import ast
 import builtins
-import hashlib
 import linecache
 import re
 import symtable
@@ -15,6 +14,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from IPython.core.inputtransformer2 import TransformerManager
+
+from course_utils._support.files import digest
 
 Names = frozenset[str]
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -42,10 +43,18 @@ class Statement:
         return ast.unparse(self.node) if isinstance(self.node, ast.stmt) else repr(self.node)
 
     @property
+    def lines(self) -> range:
+        """Those of its cell that it takes up, counted from 0, with any decorators."""
+        if isinstance(self.node, SyntaxError):
+            return range(len(linecache.getlines(self.filename)))
+        first = min(part.lineno for part in [self.node, *getattr(self.node, "decorator_list", [])])
+        return range(first - 1, self.node.end_lineno or first)
+
+    @property
     def text(self) -> str:
-        if not isinstance(self.node, DEFINITIONS) or self.node.decorator_list:
+        if not isinstance(self.node, DEFINITIONS):
             return self.code
-        lines = linecache.getlines(self.filename)[self.node.lineno - 1 : self.node.end_lineno]
+        lines = linecache.getlines(self.filename)[self.lines.start : self.lines.stop]
         return textwrap.dedent("".join(lines)).rstrip()  # with its comments
 
     @property
@@ -69,8 +78,7 @@ def statements_in(cells: Sequence[Mapping[str, Any]]) -> list[Statement]:
         if cell.get("cell_type") != "code":
             continue
         text = "".join(cell.get("source", ""))
-        digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
-        filename = f"<saved cell {index + 1}, {digest}>"
+        filename = f"<saved cell {index + 1}, {digest(text, 8)}>"
         linecache.cache[filename] = (len(text), None, text.splitlines(True), filename)
         slow = "slow" in cell.get("metadata", {}).get("tags", ())
         try:

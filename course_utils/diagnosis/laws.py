@@ -86,8 +86,8 @@ def batch(box: BlackBox, findings: Findings) -> Verdict:
         rolled = [t.roll(1, axis) if t.shape[axis] == count else t for t in box.tensors]
         if findings.laws["repeatable"][0] == HELD and "cache" not in findings.facts["variants"]:
             spreads = not same(box.run(rolled), box.output.roll(1, out))
-    if spreads:
-        findings.fault("samples_mixed" if findings.has("samples_mixed") else "batch_leaks")
+    if spreads and not findings.has("samples_mixed"):
+        findings.fault("batch_leaks")
     return BROKE if spreads else HELD, ""
 
 

@@ -266,3 +266,7 @@ class Layer:
         sizes = {s: s.value.nan_to_num(0, 0, 0).std().clamp(0.1, 10) for s in self.sequences}
         sizes |= {step: torch.tensor(0.3) for step in blank}
         return {step: torch.randn_like(step.value) * size for step, size in sizes.items()}
+
+    def one_token_everywhere(self) -> dict[Step, Tensor]:
+        """Inputs under which only the code's own treatment of positions sets tokens apart."""
+        return {s: self.noise[s].flatten(0, -2)[0].expand_as(s.value) for s in self.sequences}

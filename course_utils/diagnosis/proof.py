@@ -167,7 +167,7 @@ def _require_positions_alike(layout: Layout, rows: Mapping[Step, Tensor], seen: 
     layer, (_, heads, queries, _) = layout.layer, layout.shape
     size = next(iter(rows)).value.shape[-1 if next(iter(rows.values())).shape[-1] == 1 else -2]
     context = torch.randn(1, heads, 1, size).expand(*layout.shape[:3], size)
-    alike = {s: layer.noise[s].flatten(0, -2)[0].expand_as(s.value) for s in layer.sequences}
+    alike = layer.one_token_everywhere()
     residuals = [s for s in layer.tape.inputs if s.value.shape == layer.output.value.shape]
     alike |= {step: step.value * 0 for step in residuals if step not in alike}
     alike |= {step: _laid_out(context, row) for step, row in rows.items()}

@@ -11,9 +11,14 @@ from course_utils.diagnosis.tape import Step
 from course_utils.diagnosis.tracing import trail
 
 SCALE_FAULTS = (
-    "not_scaled", "scaled_by_model_width", "scaled_by_d", "multiplied_by_root",
-    "scaled_by_value_width", "scaled_by_token_count", "wrong_scale",
-)  # fmt: skip
+    "not_scaled",
+    "scaled_by_model_width",
+    "scaled_by_d",
+    "multiplied_by_root",
+    "scaled_by_value_width",
+    "scaled_by_token_count",
+    "wrong_scale",
+)
 
 
 def _since_projection(layer: Layer, operand: Operand) -> list[Step]:

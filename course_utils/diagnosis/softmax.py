@@ -19,10 +19,8 @@ def examine_softmax(probes: Probes, findings: Findings) -> None:
     if repeats and last.uses(*layer.softmaxes[:-1]):
         findings.fatal("softmax_twice", last.line)
     summed = torch.cat([layout.places(weights.step).flatten() for weights in layer.weights])
-    if (
-        len((summed // (layout.shape[2] * layout.shape[3])).unique())
-        < layout.shape[0] * layout.shape[1]
-    ):
+    samples, heads, rows, columns = layout.shape
+    if len((summed // (rows * columns)).unique()) < samples * heads:
         findings.fatal("heads_unused", layer.sums[0].line)
     if last.name != "exp":
         _examine_axis(probes, findings)
@@ -47,8 +45,10 @@ def _without_a_softmax(probes: Probes, findings: Findings) -> None:
     shown = middle > HIDES
     if any(step.name == "argmax" for step in layer.middle):
         findings.fatal("argmax", layer.sums[0].line)
-    rescales = any(s.name in ("div", "reciprocal") and layer.is_data(s.parents[-1]) and
-                   (s.parents[1:] or s.name == "reciprocal") for s in layer.live)  # fmt: skip
+    divisions = [
+        s for s in layer.live if s.name == "reciprocal" or (s.name == "div" and s.parents[1:])
+    ]
+    rescales = any(layer.is_data(step.parents[-1]) for step in divisions)
     if rescales or not same((high - middle)[shown], (middle - low)[shown], 2e-3):
         raise NotFollowed(
             "something other than a softmax makes the weights, as in linear attention."
@@ -62,9 +62,7 @@ def _examine_axis(probes: Probes, findings: Findings) -> None:
         axis = step.arguments[0][1] % step.value.ndim
         places = probes.layout.places(step).movedim(axis, -1)
         if (shared_origin(places // columns) < 0).any():
-            down_a_column = (shared_origin(places % columns) >= 0).all() and places.shape[
-                -1
-            ] == rows
+            down_a_column = places.size(-1) == rows and shared_origin(places % columns).min() >= 0
             if down_a_column and axis == step.value.ndim - 1:  # so queries and keys are misread too
                 findings.fatal("weights_transposed", layer.sums[0].line)
             findings.fault("softmax_wrong_axis", step.line)

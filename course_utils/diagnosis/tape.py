@@ -75,7 +75,11 @@ class Step:
     line: str = ""
     call: int = 0  # shared by the steps that one call or operator in the source gave rise to
     site: Any = None  # shared by the rounds of a loop as well
-    ancestry: int = 0  # a bit for itself and for each step that fed it
+
+    def __post_init__(self) -> None:
+        self.ancestry = 1 << self.index  # a bit for itself and for each step that fed it
+        for parent in self.parents:
+            self.ancestry |= parent.ancestry
 
     @property
     def name(self) -> str:
@@ -131,17 +135,6 @@ def parts_of(item: Any, kind: type = Tensor) -> list[Any]:
 
 def _memory(tensor: Tensor) -> int:
     return tensor.untyped_storage()._cdata
-
-
-def _as_products(op: Any, args: Any, kwargs: Any, run: Callable[..., Tensor]) -> Tensor | None:
-    """Spell out the operations that hide a matrix product."""
-    if op in (aten.addmm.default, aten.baddbmm.default):
-        extra, a, b = args
-        result = run(aten.mm.default if a.ndim == 2 else aten.bmm.default, a, b)
-        alpha, beta = kwargs.get("alpha", 1), kwargs.get("beta", 1)
-        result = result if alpha == 1 else run(aten.mul.Tensor, result, alpha)
-        return run(aten.add.Tensor, result, extra, alpha=beta) if beta else result
-    return None
 
 
 Change = Callable[[Step, Callable[[], Tensor], Callable[[Step], Tensor]], Tensor]
@@ -200,8 +193,17 @@ class Tape(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self._locate()
-        spelt_out = _as_products(func, args, kwargs or {}, self._run)
-        return self._run(func, *args, **(kwargs or {})) if spelt_out is None else spelt_out
+        if func in (aten.addmm.default, aten.baddbmm.default):
+            return self._product_and_sum(*args, **(kwargs or {}))
+        return self._run(func, *args, **(kwargs or {}))
+
+    def _product_and_sum(
+        self, extra: Tensor, a: Tensor, b: Tensor, alpha: float = 1, beta: float = 1
+    ) -> Tensor:
+        """Spell out the operations that hide a matrix product."""
+        result = self._run(aten.mm.default if a.ndim == 2 else aten.bmm.default, a, b)
+        result = result if alpha == 1 else self._run(aten.mul.Tensor, result, alpha)
+        return self._run(aten.add.Tensor, result, extra, alpha=beta) if beta else result
 
     def _locate(self) -> None:
         frames, frame = [], sys._getframe(2)
@@ -242,9 +244,6 @@ class Tape(TorchDispatchMode):
     def _add(self, tensor: Tensor, **details: Any) -> Step:
         index = len(self.steps)
         step = Step(index, tensor.detach(), tensor, _memory(tensor), **self._where, **details)
-        step.ancestry = 1 << index
-        for parent in step.parents:
-            step.ancestry |= parent.ancestry
         self.steps.append(step)
         self._latest[id(tensor)] = step
         self._sharing[step.memory].append(step)
@@ -262,9 +261,6 @@ class Tape(TorchDispatchMode):
             step.line = later[-1].line
         return step
 
-    def was_written(self, step: Step) -> bool:
-        return step.memory in self._writes
-
     def first_write(self, step: Step) -> Step | None:
         """The first operation that changed a tensor, such as an input, in place."""
         return next(iter(self._writes.get(step.memory, [])), None)
@@ -276,7 +272,7 @@ class Tape(TorchDispatchMode):
     def undo_writes(self) -> None:
         """Put back what the call overwrote in tensors that were there before it."""
         for step in reversed(self.steps):
-            if not step.op and self.was_written(step) and step.memory == _memory(step.tensor):
+            if not step.op and self.first_write(step) and step.memory == _memory(step.tensor):
                 self._keep_values(step.tensor)
                 with contextlib.suppress(RuntimeError):  # an expanded view of another one
                     step.tensor.detach().copy_(step.value)
@@ -292,11 +288,9 @@ class Tape(TorchDispatchMode):
         part, twins = copy.copy(self), dict[Step, Step]()
 
         def add(step: Step, parents: list[Step], **details: Any) -> Step:
-            ancestry = 1 << len(twins)
-            for parent in parents:
-                ancestry |= parent.ancestry
-            details |= {"index": len(twins), "parents": parents, "ancestry": ancestry}
-            return twins.setdefault(step, replace(step, **details))
+            return twins.setdefault(
+                step, replace(step, index=len(twins), parents=parents, **details)
+            )
 
         def twin(step: Step) -> Step:
             return twins.get(step) or add(step, [], op=None)
@@ -319,7 +313,7 @@ class Tape(TorchDispatchMode):
         bits, needed, waiting = sum({1 << step.index for step in changed}), set(), list(wanted)
         while waiting:
             step = waiting.pop()
-            if step not in needed and (step.ancestry & bits or self.was_written(step)):
+            if step not in needed and (step.ancestry & bits or self.first_write(step)):
                 needed.add(step)
                 waiting += [] if step in replaced else step.parents
         kept = {step: step.value for step in wanted}
@@ -341,7 +335,7 @@ class Tape(TorchDispatchMode):
 
 def keeping_copies(tape: Tape) -> Any:
     """Lets gradients through a replay in which a tensor that they need is changed in place."""
-    if not any(step.op and tape.was_written(step) for step in tape.steps):
+    if not any(step.op and tape.first_write(step) for step in tape.steps):
         return contextlib.nullcontext()
     return torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().clone(), lambda t: t)
 

@@ -73,20 +73,14 @@ def examine_heads(layout: Layout, findings: Findings) -> None:
         findings.fault("groups_mismatched", layer.sums[0].line)
 
 
-def one_token_everywhere(layer: Layer) -> dict[Step, Tensor]:
-    """Replacements under which only the code's own treatment of positions sets tokens apart."""
-    alike = {s: layer.noise[s].flatten(0, -2)[0].expand_as(s.value) for s in layer.sequences}
-    return layer.noise | alike
-
-
 def examine_positions(layout: Layout, seen: Tensor, findings: Findings) -> None:
     """`seen` is True where a query that is no padding may see a key."""
-    layer, alike = layout.layer, one_token_everywhere(layout.layer)
+    layer = layout.layer
     sums = [s for s in layer.between(layer.sequences, layer.operands) if s.name == "add"]
     terms = [p for s in sums for p in layer.fixed(s) if not layer.projections(s)]
     if added := {p: p.value * 0 for p in terms if p.value.shape[:-1].numel() > 1}:
         findings.variant("positions", "A vector for its position is added to each token.")
-    q, k, v = layout.vectors(alike | added)
+    q, k, v = layout.vectors(layer.noise | layer.one_token_everywhere() | added)
     seen = seen & layout.fresh
     varies = [_varies(t, seen.any(axis)) for t, axis in ((q, 3), (k, 2), (v, 2))]
     tables = [_tables(layer, side) for side in (layer.queries, layer.keys, layer.values)]

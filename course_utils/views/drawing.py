@@ -4,7 +4,6 @@ A stored picture cannot know the theme that it will be shown in. So it has no ba
 colours are mid-tones that stand out from white and from black alike. On paper, its text is INK.
 """
 
-import base64
 import io
 import warnings
 from functools import cache
@@ -30,10 +29,6 @@ def short_number(value: float, digits: int = 2) -> str:
 
 def short_vector(values: Any) -> str:
     return f"[{', '.join(short_number(float(value)) for value in values)}]"
-
-
-def as_text(raw: bytes) -> str:
-    return base64.b64encode(raw).decode()
 
 
 def render(figure: Figure, ink: str, **options: Any) -> bytes:

@@ -13,8 +13,9 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from course_utils._support.offline import as_base64
 from course_utils.views.attentions import read_attentions
-from course_utils.views.drawing import GREY, as_text
+from course_utils.views.drawing import GREY
 from course_utils.views.grids import grid, label_sides, legend, shaded
 from course_utils.views.inputs import as_labels, as_tensor, one_line, own_labels
 from course_utils.views.panels import Panels, as_mask
@@ -244,7 +245,7 @@ def _zip(table: np.ndarray, exact: bool) -> str:
     """Each number's four bytes, like with like, or if not `exact` three: five digits or so."""
     bits = table.view(np.uint32).ravel()
     planes = (bits if exact else bits + 0x80).astype("<u4").view(np.uint8).reshape(-1, 4).T
-    return as_text(zlib.compress(planes[0 if exact else 1 :].tobytes(), level=1))
+    return as_base64(zlib.compress(planes[0 if exact else 1 :].tobytes(), level=1))
 
 
 def _trim(cells: np.ndarray) -> dict[str, Any]:

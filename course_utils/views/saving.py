@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from course_utils._support import offline
 from course_utils._support.files import atomic_write
-from course_utils.views.drawing import GREY, INK, as_text, render
+from course_utils.views.drawing import GREY, INK, render
 
 SUFFIXES = (".html", ".png", ".svg", ".pdf")
 Bundle = tuple[dict[str, Any], dict[str, Any]]  # Jupyter's (data, metadata)
@@ -26,11 +26,11 @@ class Saveable:
 
     def as_html(self) -> str:
         """The body of a page."""
-        source = f"data:image/png;base64,{as_text(self.as_png())}"
+        source = f"data:image/png;base64,{offline.as_base64(self.as_png())}"
         return f'<img src="{source}" alt="{html.escape(repr(self))}" style="max-width:100%">'
 
     def picture_bundle(self) -> Bundle:
-        data = {"image/png": as_text(self.as_png()), "text/plain": repr(self)}
+        data = {"image/png": offline.as_base64(self.as_png()), "text/plain": repr(self)}
         return data, {"image/png": {"alt": repr(self)}}
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:

@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 
 from course_utils._support import offline
 from course_utils.views import memory
-from course_utils.views.drawing import as_text
 from course_utils.views.saving import Bundle, Saveable
 from course_utils.views.sketch import Sketch
 
@@ -95,7 +94,7 @@ class View(anywidget.AnyWidget, Saveable):
 
     def stored_state(self) -> str | None:
         """page_state() as JSON, or None if that is too much to keep in a notebook."""
-        text = json.dumps(self.page_state(), default=as_text)
+        text = json.dumps(self.page_state(), default=offline.as_base64)
         return text if len(text) <= MAX_STORED_BYTES else None
 
     def as_png(self) -> bytes:
@@ -113,7 +112,7 @@ class View(anywidget.AnyWidget, Saveable):
 
     def _handle_custom_msg(self, content: Any, buffers: Any) -> None:
         if content == "picture":  # the browser could not draw
-            self.send({"picture": as_text(self.as_png())})
+            self.send({"picture": offline.as_base64(self.as_png())})
         else:
             super()._handle_custom_msg(content, buffers)
 

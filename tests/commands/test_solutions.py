@@ -34,7 +34,7 @@ def test_a_filled_cell_passes_its_own_check(name, last_line):
     assert answered.outputs == [] and answered.execution_count is None
     Path("cell.py").write_text(answered.source)
     results = []
-    runpy.run_path("cell.py", {"check": lambda *given: results.append(check(*given))})
+    runpy.run_path("cell.py", {"check": lambda *a, **k: results.append(check(*a, **k))})
     assert [result.passed for result in results] == [True]
 
 
@@ -59,7 +59,7 @@ def answered(name, source):
     [cell] = filled(new_notebook(cells=[new_code_cell(source, metadata={"exercise": name})])).cells
     Path("cell.py").write_text(cell.source)
     results = []
-    names = runpy.run_path("cell.py", {"check": lambda *given: results.append(check(*given))})
+    names = runpy.run_path("cell.py", {"check": lambda *a, **k: results.append(check(*a, **k))})
     assert [result.passed for result in results] == [True] and "TODO" not in cell.source
     return cell.source, names
 
@@ -101,6 +101,12 @@ def test_in_a_find_the_bug_cell_the_bug_goes_and_the_teachers_lines_stay():
 )
 def test_a_reworked_cell_is_answered_and_loses_nothing(source):
     assert "# assert len(u)" in answered("dot_by_loop", source)[0]
+
+
+def test_a_check_with_named_arguments_is_kept_and_not_doubled():
+    cell = 'def mine(a, b):\n    return TODO\ncheck(name="dot_by_loop", answer=mine)'
+    source = answered("dot_by_loop", cell)[0]
+    assert source.count("check(") == 1 and "def mine(" in source and "TODO" not in source
 
 
 def test_the_answers_come_from_the_teachers_copy(command):

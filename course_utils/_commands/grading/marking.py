@@ -16,6 +16,7 @@ from pathlib import Path
 import torch
 
 from course_utils._commands.grading.submissions import Student, lesson_of, open_submission
+from course_utils._support.lessons import checked_in
 from course_utils.exercises._checker.answers import Answer, SavedAnswers
 from course_utils.exercises._checker.declare import all_exercises, find
 from course_utils.exercises._checker.help import solution_source
@@ -142,7 +143,7 @@ def _is_changed(cells: Sequence[Cell], name: str) -> bool:
     for index, cell in enumerate(cells):
         task = task_above(cells, index)
         tagged = cell.get("metadata", {}).get("exercise") == name
-        checked = re.search(rf"check\(\s*['\"]{name}['\"]", "".join(cell["source"]))
+        checked = name in checked_in("".join(cell["source"]))
         if task and (tagged or (checked and "# Exercise:" in "".join(task["source"]))):
             return not any(is_stock(name, c) for c in cells if c["cell_type"] == "markdown")
     return False

@@ -18,6 +18,7 @@ from unittest.mock import patch
 
 from IPython.display import display
 
+from course_utils._support.lessons import checked_in
 from course_utils._support.statements import DEFINITIONS, Program, Statement, statements_in
 from course_utils.diagnosis.errors import is_unfinished
 from course_utils.diagnosis.lines import line_of_error
@@ -58,7 +59,7 @@ class SavedAnswers:
         self._statements = statements_in(self.cells)
         named = {cell.get("metadata", {}).get("exercise") for cell in self.cells}
         code = "\n".join("".join(c["source"]) for c in self.cells if c["cell_type"] == "code")
-        named |= set(re.findall(r"check\(\s*(?:name\s*=\s*)?['\"](\w+)", code))
+        named |= set(checked_in(code))
         self.names = [name for name in all_exercises() if name in named]  # in the course's order
 
     def answer(self, name: str) -> Answer:
@@ -90,7 +91,7 @@ class SavedAnswers:
         """The expressions that a statement hands to check()."""
         if isinstance(statement.node, SyntaxError):
             tag = self.cells[statement.cell].get("metadata", {}).get("exercise")
-            if tag == name or re.search(rf"check\(\s*['\"]{name}['\"]", self._text(statement)):
+            if tag == name or name in checked_in(self._text(statement)):
                 yield usual_name(name, self._text(statement))
         for called, call in statement.calls():
             named = {keyword.arg: keyword.value for keyword in call.keywords}

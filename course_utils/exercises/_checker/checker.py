@@ -17,7 +17,7 @@ from course_utils.exercises._checker.explaining import Failure, explain_error
 from course_utils.exercises._checker.progress import record_pass
 from course_utils.exercises._checker.results import Result, show_once
 from course_utils.exercises._checker.running import CallLog, attempt, run_trial, taped
-from course_utils.exercises._checker.stock import digest, known
+from course_utils.exercises._checker.stock import known, text_digest
 
 _OPERATORS = {"mm": "@", "bmm": "@", "mv": "@", "dot": "dot", "vdot": "dot"}  # however spelt
 
@@ -29,7 +29,7 @@ def check(name: str, answer: Any) -> Result:
         record_pass(name)
     elif result.status != "not_tried":
         cell = "".join(linecache.getlines(caller.f_code.co_filename))
-        if digest(cell) in known(name):  # a planted bug: naming it would spoil the hunt
+        if text_digest(cell) in known(name):  # a planted bug: naming it would spoil the hunt
             result = Result.untouched(find(name), result.example)
     show_once(result, caller)
     return result

@@ -1,11 +1,11 @@
 """save_answer(): a learner's class as a file of its own, which needs nothing from the course."""
 
-import ast
 import linecache
 import os
 from pathlib import Path
 from typing import Any
 
+from course_utils._support.statements import DEFINITIONS, statements_in
 from course_utils.exercises._checker.checker import judge
 from course_utils.exercises._checker.help import Note, with_imports
 
@@ -35,14 +35,11 @@ def save_answer(name: str, answer: type, path: str | os.PathLike[str]) -> Note:
 def _definitions_beside(answer: Any) -> str:
     """The imports, functions and classes of the cell that defined `answer`, without ours."""
     lines = linecache.getlines(answer.forward.__code__.co_filename)
-    kept = []
-    for node in ast.parse("".join(lines)).body:
-        first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
-        text = "".join(lines[first - 1 : node.end_lineno]).rstrip()
-        is_import = isinstance(node, ast.Import | ast.ImportFrom) and "course_utils" not in text
-        if is_import or isinstance(node, ast.FunctionDef | ast.ClassDef):
-            kept.append(text)
-    return "\n\n\n".join(kept)
+    return "\n\n\n".join(
+        s.text
+        for s in statements_in([{"cell_type": "code", "source": lines}])
+        if isinstance(s.node, DEFINITIONS) or (s.imports and "course_utils" not in s.code)
+    )
 
 
 def _problem_alone(name: str, source: str, class_name: str) -> str:

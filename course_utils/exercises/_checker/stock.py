@@ -3,7 +3,6 @@
 The lessons cannot tell, since people work in them. So fingerprints.json holds what was given.
 """
 
-import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from course_utils._support.files import digest
+from course_utils._support.lessons import CHECK
 from course_utils._support.statements import DEFINITIONS, statements_in
 from course_utils.exercises._checker.declare import find
 
@@ -20,13 +21,13 @@ FINGERPRINTS = Path(__file__).with_name("fingerprints.json")
 
 def usual_name(exercise: str, source: str = "") -> str:
     """The name that `source` last hands to check(); failing that, the one that the lesson does."""
-    texts = f"{find(exercise).starter}\n{source}"
-    checked = re.findall(rf"check\(\s*['\"]{exercise}['\"],\s*(\w+)\s*\)", texts)
+    calls = CHECK.findall(f"{find(exercise).starter}\n{source}")
+    checked = [answer for name, answer in calls if name == exercise and answer]
     return checked[-1] if checked else find(exercise).solution.__name__
 
 
-def digest(text: str) -> str:
-    return hashlib.sha256(text.strip().encode(errors="replace")).hexdigest()[:10]
+def text_digest(text: str) -> str:
+    return digest(text.strip(), 10)
 
 
 def fingerprint(exercise: str, cell: Cell) -> str:
@@ -39,7 +40,7 @@ def fingerprint(exercise: str, cell: Cell) -> str:
             for s in statements_in([cell])
             if usual in s.binds | s.changes or isinstance(s.node, (*DEFINITIONS, SyntaxError))
         ]
-    return digest(" ".join([cell["cell_type"], *parts]))
+    return text_digest(" ".join([cell["cell_type"], *parts]))
 
 
 def task_above(cells: Sequence[Cell], index: int) -> Cell | None:

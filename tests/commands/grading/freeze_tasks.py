@@ -14,9 +14,9 @@ from collections import defaultdict
 from course_utils._support.lessons import lessons_in, originals
 from course_utils.exercises._checker.stock import (
     FINGERPRINTS,
-    digest,
     fingerprint,
     task_above,
+    text_digest,
     usual_name,
 )
 
@@ -41,7 +41,7 @@ def fingerprints_of(notebooks):
         for index, cell in enumerate(cells):
             if name := cell["metadata"].get("exercise"):
                 found[name] |= {fingerprint(name, c) for c in (cell, task_above(cells, index))}
-                found[name].add(digest("".join(cell["source"])))
+                found[name].add(text_digest("".join(cell["source"])))
     code = [c for notebook in notebooks for c in notebook["cells"] if c["cell_type"] == "code"]
     for name in found:
         defines = re.compile(rf"(?m)^((def|class) {usual_name(name)}\b|{usual_name(name)} = )")
