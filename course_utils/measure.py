@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 
 def seconds(
@@ -43,7 +44,7 @@ def _wait_for(gpus: set[torch.device]) -> None:
         torch.accelerator.synchronize(gpu)
 
 
-def peak_megabytes(work: Callable[..., object], *args: torch.Tensor) -> float:
+def peak_megabytes(work: Callable[..., object], *args: Any) -> float:
     """The most memory held at one time by the tensors that `work(*args)` makes.
 
     It counts the results of torch calls, not scratch space that a kernel uses internally.
@@ -53,18 +54,21 @@ def peak_megabytes(work: Callable[..., object], *args: torch.Tensor) -> float:
     return tracker.peak / 1e6
 
 
+def _storages(nested: Any) -> list[torch.UntypedStorage]:
+    return [x.untyped_storage() for x in tree_leaves(nested) if isinstance(x, torch.Tensor)]
+
+
 class _MemoryTracker(TorchFunctionMode):
     """Sees every torch call, and keeps the size of each result for as long as it lives."""
 
-    def __init__(self, inputs: tuple[torch.Tensor, ...]) -> None:
+    def __init__(self, inputs: tuple[Any, ...]) -> None:
         super().__init__()
-        self.sizes = weakref.WeakKeyDictionary({x.untyped_storage(): 0 for x in inputs})
+        self.sizes = weakref.WeakKeyDictionary(dict.fromkeys(_storages(inputs), 0))
         self.peak = 0
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        for part in result if isinstance(result, tuple) else (result,):
-            if isinstance(part, torch.Tensor):
-                self.sizes.setdefault(part.untyped_storage(), part.untyped_storage().nbytes())
+        for storage in _storages(result):
+            self.sizes.setdefault(storage, storage.nbytes())
         self.peak = max(self.peak, sum(self.sizes.values()))
         return result

@@ -46,4 +46,5 @@ def test_peak_memory_counts_what_is_alive_together():
 
 
 def test_inputs_and_views_cost_nothing():
+    assert peak_megabytes(lambda pair, n: pair[0][:n], [torch.ones(500, 500)] * 2, 5) == 0
     assert peak_megabytes(lambda x: x.T[:5].split(2), torch.ones(500, 500)) == 0

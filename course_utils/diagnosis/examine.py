@@ -199,7 +199,10 @@ def _with_distinct_tokens(tensors: list[Tensor]) -> list[Tensor]:
 def _examine_whole_example(long: BlackBox, box: BlackBox, findings: Findings) -> None:
     """A mask that is causal on the part that was examined has to be so on all of the example."""
     whole, part = (tuple(b.tensors[b.streams[0][0]].shape) for b in (long, box))
-    findings.say(f"I cut the example from {whole} to {part} to rebuild it, and tried laws on all.")
+    findings.say(
+        f"I cut the example from {whole} to {part} to rebuild it, and to try the laws cache, "
+        "rotary, gradients, training and float16. The other laws got all of it."
+    )
     tape = long.target.record(long.target.module(), long.tensors)
     tables = [
         [s for s in t.steps if s.name in SOFTMAXES and s.value.ndim > 1] for t in (box.tape, tape)
@@ -218,14 +221,14 @@ def _try_laws(
     box: BlackBox, long: BlackBox, findings: Findings, causality: Callable[..., Any]
 ) -> None:
     trials = [
-        ("repeatable", laws.repeatable, box),
+        ("repeatable", laws.repeatable, long),
         ("causal", causality, long),
-        ("batch", laws.batch, box),
+        ("batch", laws.batch, long),
         ("padding", laws.padding, long),
         ("cache", decoding.cache, box),
         ("gradients", training.gradients, box),
         ("training", training.training_mode, box),
-        ("device", laws.device, box),
+        ("device", laws.device, long),
         ("float16", laws.half_precision, box),
     ]
     rotary = findings.laws.pop("rotary", (NOT_TRIED, "I saw no rotation"))

@@ -45,14 +45,15 @@ def lines(series: Mapping[str, Any], at: Any = None, *, x: str, y: str, log: str
         raise TypeError('series must give each line a name, as in {"loss": losses}.')
     at = None if at is None else as_tensor(at, "at").tolist()
     figure, ax = _chart(6.2, 3.2)
-    for k, (name, values) in enumerate(series.items()):
+    names = as_labels(series, len(series), "series", "lines")
+    for k, (name, values) in enumerate(zip(names, series.values())):
         ys = as_finite(values, name, "points").tolist()
         xs = list(range(len(ys)) if at is None else at)[: len(ys)]
         if len(xs) < len(ys):
             raise ValueError(f"{name} has {len(ys)} points, but at has {len(xs)}. Give one each.")
         marker = "os^Dv"[k % 5] if len(ys) <= 20 else ""
         dashes = "-" if marker or k % 2 == 0 else "--"
-        ax.plot(xs, ys, dashes, marker=marker, color=SERIES[k % 5], label=name, lw=1.6)
+        ax.plot(xs, ys, dashes, marker=marker, color=SERIES[k % 5], label="line", lw=1.6)
     ax.set(xlabel=x, ylabel=y)
     ax.set(xscale="log" if "x" in log else "linear", yscale="log" if "y" in log else "linear")
     if "y" not in log and ax.dataLim.y0 >= 0:
@@ -63,8 +64,9 @@ def lines(series: Mapping[str, Any], at: Any = None, *, x: str, y: str, log: str
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axis.set_minor_formatter(NullFormatter())
     ax.grid(color=GREY, alpha=0.2)
-    figure.legend(frameon=False, loc="outside right upper")
-    return Picture(figure, f"Line chart of {y} against {x}, for: {', '.join(series)}")
+    for text, name in zip(figure.legend(frameon=False, loc="outside right upper").texts, names):
+        text.set_text(name)  # as a label, one that starts with _ would be left out
+    return Picture(figure, f"Line chart of {y} against {x}, for: {', '.join(names)}")
 
 
 def bars(values: Any, labels: Any, *, x: str) -> Picture:

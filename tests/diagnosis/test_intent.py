@@ -140,3 +140,34 @@ def test_a_leak_late_in_a_long_example_is_found(row, tokens):
 
     result = diagnose(leaks_late, torch.randn(2, tokens, W))
     assert result.mistakes == ("future_leaks",) and result.facts["causal"] is False
+
+
+class GrowsItsMask(Projected):
+    """Keeps a mask for 100 tokens, and makes a larger one, on the CPU, when it needs to."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("allowed", torch.ones(100, 100, dtype=torch.bool).tril())
+
+    def forward(self, x):
+        count, allowed = x.shape[1], self.allowed
+        if count > len(allowed):
+            allowed = torch.ones(count, count, dtype=torch.bool).tril()
+        context = F.scaled_dot_product_attention(*self.qkv(x), allowed[:count, :count])
+        return self.wo(together(context))
+
+
+def mixes_large_batches(x):
+    context = F.scaled_dot_product_attention(x, x, x, is_causal=True)
+    return context + x.mean(0) if len(x) > 4 else context
+
+
+@pytest.mark.parametrize(
+    ("code", "shape", "mistake"),
+    [
+        (GrowsItsMask(), (2, 200, W), "mask_on_cpu"),
+        (mixes_large_batches, (8, 40, W), "batch_leaks"),
+    ],
+)
+def test_a_fault_that_only_the_uncut_example_shows_is_found(code, shape, mistake):
+    assert diagnose(code, torch.randn(shape)).mistakes == (mistake,)

@@ -219,6 +219,11 @@ def test_a_saved_class_keeps_its_comments_and_passes_alone(tmp_path):
     assert "is saved" in save_answer("attention_module", answer(cell), file)
 
 
+def test_a_function_is_refused_by_name(tmp_path):
+    with pytest.raises(TypeError, match="saves a class, and dot_by_loop is none"):
+        save_answer("dot_by_loop", answer(solution("dot_by_loop").source), tmp_path / "mine.py")
+
+
 def test_an_edited_file_is_never_overwritten(tmp_path):
     file = tmp_path / "my_attention.py"
     file.write_text("# mine")

@@ -209,3 +209,9 @@ def test_still_pictures_draw_the_numbers_given():
     bars = views.bars([0.5, -2], WORDS, x="score").figure.axes[0].patches
     assert [bar.get_width() for bar in bars] == [0.5, -2]
     assert repr(views.links(MATRIX, WORDS, 0)).endswith("fat, which takes 25% of fat, 75% of cat")
+
+
+def test_a_line_keeps_its_name_whatever_that_is():
+    chart = views.lines({8: [1, 2], "_mine": [2, 1]}, x="step", y="loss")
+    assert [text.get_text() for text in chart.figure.legends[0].texts] == ["8", "_mine"]
+    assert repr(chart).endswith("for: 8, _mine")

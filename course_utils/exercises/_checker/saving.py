@@ -15,6 +15,8 @@ def save_answer(name: str, answer: type, path: str | os.PathLike[str]) -> Note:
     file = Path(path)
     if not judge(name, answer).passed:
         return Note(f"Nothing was saved, since {name} does not pass yet.")
+    if not isinstance(answer, type):
+        raise TypeError(f"save_answer() saves a class, and {name} is none. Copy its cell by hand.")
     source = with_imports(_definitions_beside(answer)) + "\n"
     if problem := _problem_alone(name, source, answer.__name__):
         return Note(
