@@ -21,6 +21,7 @@ class BlackBox:
         results = [i for i, step in enumerate(tape.outputs) if step.value.ndim]
         self.result = next((i for i in results if tape.outputs[i].value.is_floating_point()), 0)
         self.output = self.run(tensors)
+        self.blind = torch.zeros_like(self.output, dtype=torch.bool)  # see note_empty_rows
         self.streams: list[list[int]] = []
         for i in self._token_inputs():
             alike = (
@@ -49,6 +50,11 @@ class BlackBox:
                 wanted &= not first.is_floating_point()
             found += [i] * wanted
         return found
+
+    def note_empty_rows(self, empty: Tensor) -> None:
+        """A query that may see nothing has no right output. `empty` is (samples, queries)."""
+        if self.output.ndim > 2 and self.output.shape[:2] == empty.shape:
+            self.blind[empty] = True
 
     def shape(self, stream: list[int]) -> torch.Size:
         """Its shape without the features."""

@@ -173,8 +173,9 @@ _BY_LESSON = {
     "16": {
         "mask_top_left": "The mask starts at the top left, as if the queries were the first "
         "tokens. They are the last: shift the diagonal by keys minus queries.",
-        "cache_differs": "Decoding with the cache gives other results than one pass. New tokens "
-        "need a causal mask among themselves, and positions that go on from the cache's length.",
+        "cache_differs": "Decoding with the cache gives other results than one pass. Each layer "
+        "has to keep its own keys and values, in order. New tokens need a causal mask among "
+        "themselves, and positions that go on from the cache's length.",
     },
     "17": {
         "rotary_on_one_side": "Rotary positions have to rotate both queries and keys, or a score "

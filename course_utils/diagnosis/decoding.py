@@ -1,7 +1,9 @@
 """The law of the cache: decoding in chunks, of one token or of several, equals one pass."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from typing import Any, NamedTuple
 
 import torch
@@ -10,7 +12,10 @@ from torch import Tensor
 from course_utils.diagnosis.blackbox import BlackBox
 from course_utils.diagnosis.findings import BROKE, HELD, NOT_TRIED, Findings
 from course_utils.diagnosis.tape import parts_of
+from course_utils.diagnosis.target import is_mask, name_of
 from course_utils.diagnosis.tracing import differs, same
+
+STEPS = 12  # the most tokens that are fed one at a time
 
 
 class Protocol(NamedTuple):
@@ -19,6 +24,7 @@ class Protocol(NamedTuple):
     stream: list[int]  # the inputs that are fed in chunks
     feed: dict[int | str, int]  # which part of the result goes back in as which argument
     counter: int | str | None  # the argument that counts tokens
+    masks_grow: bool  # whether a mask covers the keys so far, and not those of a source
 
 
 def cache(box: BlackBox, findings: Findings) -> tuple[str, str]:
@@ -27,25 +33,52 @@ def cache(box: BlackBox, findings: Findings) -> tuple[str, str]:
     if not streams:
         return NOT_TRIED, "its result has no row for each token"
     count, verdict = box.output.shape[axis], (NOT_TRIED, "I found no cache that I could feed")
-    tokens = [i for other in box.streams for i in other]
-    others = [t for i, t in enumerate(box.tensors) if i not in tokens and count in t.shape]
-    if others or count < 3:
-        return NOT_TRIED, "it needs three tokens or more, and no mask or positions to cut up"
+    if count < 3:
+        return NOT_TRIED, "it needs three tokens or more"
+    for i in _by_token(box):
+        is_table = box.tensors[i].is_floating_point() and not is_mask(box.tensors[i])
+        if is_table or box.shape(streams[0]).count(count) > 1:
+            name = name_of(box.target.keys[i], box.target.given)
+            return NOT_TRIED, f"I cannot tell how to cut {name} into chunks"
     protocols = (protocol for stream in streams for protocol in _protocols(box, stream))
     for protocol in filter(lambda protocol: _remembers(box, protocol), protocols):
-        remark, wrong = "", []
-        for how, sizes in [("one", [1] * min(count, 5)), ("several", [1, count - 2, 1])]:
-            try:
-                output = _decode(box, protocol, box.tensors, sizes)
-                wrong += [how] * (not same(output, box.output.narrow(axis, 0, sum(sizes)), 1e-3))
-            except Exception:
-                remark = f"but a chunk of {how} after the first raises an error"
-        if not wrong:
-            return HELD, remark
-        verdict = BROKE, f"in chunks of {' and of '.join(wrong)}"
+        one, several = (
+            _agrees(box, protocol, s) for s in ([1] * min(count, STEPS), [1, count - 2, 1])
+        )
+        if wrong := [
+            how for how, agrees in (("one", one), ("several", several)) if agrees is False
+        ]:
+            verdict = BROKE, f"in chunks of {' and of '.join(wrong)}"
+        elif one:
+            return HELD, "" if several else "but a chunk of several after the first raises an error"
     if verdict[0] == BROKE:
         findings.fault("cache_differs", detail=f"They differ {verdict[1]}.")
     return verdict
+
+
+def _agrees(box: BlackBox, protocol: Protocol, sizes: list[int]) -> bool | None:
+    """Whether chunks of these sizes give what one pass does; None if the code refuses them."""
+    try:
+        output = _decode(box, protocol, box.tensors, sizes)[0]
+    except Exception:
+        return None
+    right, blind = (t.narrow(box.axes[1], 0, sum(sizes)) for t in (box.output, box.blind))
+    return same(output.masked_fill(blind, 0), right.masked_fill(blind, 0), 1e-3)
+
+
+def _is_named_a_cache(box: BlackBox, key: int | str) -> bool:
+    return bool(re.search("cache|past", name_of(key, box.target.given)))
+
+
+def _by_token(box: BlackBox) -> list[int]:
+    """The inputs, such as masks and positions, that are no tokens but have an entry for each."""
+    count, tokens = box.output.shape[box.axes[1]], [i for stream in box.streams for i in stream]
+    return [
+        i
+        for i, (key, tensor) in enumerate(zip(box.target.keys, box.tensors))
+        if i not in tokens and count in tensor.shape[-2:]
+        if not (_is_named_a_cache(box, key) and tensor.is_floating_point())
+    ]
 
 
 def _parts(result: Any) -> list[Any]:
@@ -61,35 +94,53 @@ def _protocols(box: BlackBox, stream: list[int]) -> Iterator[Protocol]:
     parts = [i for i, part in enumerate(_parts(box.tape.result)) if i and part is not None]
     feeds = [{slot: part} for slot in slots for part in parts]
     feeds += [dict(zip(slots[i:], parts)) for i in range(len(slots) - 1) if len(parts) > 1]
-    return (Protocol(stream, f, counter) for f in [{}, *feeds] for counter in [None, *counters])
+    growing = [True, False] if _by_token(box) else [True]
+    return (Protocol(stream, *way) for way in product([{}, *feeds], [None, *counters], growing))
+
+
+def _chunk_of(tensor: Tensor, chunk: slice, count: int, masks_grow: bool) -> Tensor:
+    """The part of a mask, or of positions, that goes with a chunk of tokens."""
+    if not is_mask(tensor):
+        return tensor[..., chunk]
+    if tensor.shape[-2:-1] == (count,):
+        tensor = tensor[..., chunk, :]
+    return tensor[..., : chunk.stop] if masks_grow and tensor.shape[-1] == count else tensor
 
 
 def _decode(
     box: BlackBox, protocol: Protocol, tensors: list[Tensor], sizes: Sequence[int]
-) -> Tensor:
-    (stream, feed, counter), target, axis = protocol, box.target, box.axes[1]
+) -> tuple[Tensor, list[int]]:
+    """The output, and how many numbers were handed back after each chunk."""
+    (stream, feed, counter, masks_grow), target, axis = protocol, box.target, box.axes[1]
     module, arguments = target.module(), target.arguments([t.clone() for t in tensors])
-    outputs, start, kept = [], 0, -1
+    outputs, kept, start, count = [], [], 0, box.output.shape[axis]
     for size in sizes:
-        arguments |= {target.keys[i]: tensors[i].narrow(axis, start, size).clone() for i in stream}
+        chunk = slice(start, start + size)
+        pieces = {i: tensors[i].narrow(axis, start, size) for i in stream}
+        pieces |= {i: _chunk_of(tensors[i], chunk, count, masks_grow) for i in _by_token(box)}
+        arguments |= {target.keys[i]: piece.clone() for i, piece in pieces.items()}
         result = target.call(module, arguments)
         outputs.append(parts_of(result)[box.result].clone())
         if outputs[-1].shape[axis] != size:
             raise ValueError("the result has no row for each new token")
         arguments |= {slot: _parts(result)[part] for slot, part in feed.items()}
         arguments |= {} if counter is None else {counter: arguments[counter] + size}
-        before, kept = kept, sum(t.numel() for slot in feed for t in parts_of(arguments[slot]))
-        if 0 < kept <= before:
-            raise ValueError("what is handed back does not grow, so it is no cache")
+        kept.append(sum(t.numel() for slot in feed for t in parts_of(arguments[slot])))
         start += size
-    return torch.cat(outputs, axis)
+    return torch.cat(outputs, axis), kept
 
 
 def _remembers(box: BlackBox, protocol: Protocol) -> bool:
-    """Whether the first token, fed in by itself, changes the result for the second."""
+    """Whether the first token, fed in by itself, changes the result for the second.
+
+    So would a residual that is handed back. A cache either grows, or is called one.
+    """
     stream, axis = protocol.stream, box.axes[1]
     changed = box.changed(dict.fromkeys(stream, box.along(stream, axis) == 0))
     with suppress(Exception):
-        a, b = (_decode(box, protocol, tensors, [1, 1]) for tensors in (box.tensors, changed))
-        return bool(differs(a, b).select(axis, 1).any())
+        before, (first, second) = _decode(box, protocol, box.tensors, [1, 1])
+        if 0 < second <= first and not all(_is_named_a_cache(box, slot) for slot in protocol.feed):
+            return False
+        after, _ = _decode(box, protocol, changed, [1, 1])
+        return bool(differs(before, after).select(axis, 1).any())
     return False

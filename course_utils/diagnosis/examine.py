@@ -166,6 +166,8 @@ def _examine(
     box = BlackBox(target, tensors, run.tape, run.names, len(run.layers))
     if not box.streams:
         raise NotFollowed("none of its inputs holds token ids, or a vector for each token.")
+    for layer in (layer for layer in run.layers if "empty" in layer.findings.stages):
+        box.note_empty_rows(layer.findings.stages["empty"])
     long = (
         box if tensors is whole else BlackBox(target, whole, run.tape, run.names, len(run.layers))
     )

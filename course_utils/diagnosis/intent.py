@@ -113,12 +113,10 @@ def causality(
     ]
     if "cross" in expect and len(layers) < 2:
         return NOT_TRIED, "it is not asked of cross-attention"
-    if (
-        len(own) == 1
-        and own[0].is_cross
-        and own[0].stages["mask"].shape[2] != own[0].stages["mask"].shape[3]
-    ):
-        return NOT_TRIED, "its keys are other tokens than its queries"
+    if len(own) == 1 and own[0].is_cross:
+        queries, keys = own[0].stages["queries"], own[0].stages["keys"]
+        if queries.shape[2] != keys.shape[2]:
+            return NOT_TRIED, "its keys are other tokens than its queries"
     leak = first_leak(box, own[-1].stages.get("empty") if own else None)
     masked = bool(own and own[-1].facts.get("causal"))
     if leak is None:

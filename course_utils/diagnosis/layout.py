@@ -45,6 +45,11 @@ class Layout:
         )
         if NONE in query:
             raise MoreThanALayer("some queries come from no token of the input.")
+        self.query_source = layer.sequences[self._source[query[0]]]
+        if (self.query_source.value.ndim, self.key_source.value.ndim) == (3, 4):
+            raise MoreThanALayer(
+                "its keys come already split. Give me the code that makes them too."
+            )
         self._require_matching(query, key)
         self._lay_out(query, key)
 
@@ -136,7 +141,6 @@ class Layout:
     def _lay_out(self, query: Tensor, key: Tensor) -> None:
         """Scores of one sample, query and key differ by their head, in order of appearance."""
         sample = torch.maximum(self._sample[query], self._sample[key] * (key != NONE))
-        self.query_source = self.layer.sequences[self._source[query[0]]]
         tokens = self._source * len(self._source) + self._token
         self.query_tokens, row = self._token[query].unique(return_inverse=True)
         if NONE in key or len(self._source[key].unique()) > 1:  # a cache: go by place

@@ -85,9 +85,17 @@ def _cuts(
     """Ever smaller parts of the tape that may be this layer, and no more."""
     if len(cores) == 1:
         yield whole
-    if call and call.outputs and sum(c.scores[0].index in call.span for c in cores) == 1:
+    alone = call and sum(c.scores[0].index in call.span for c in cores) == 1
+    if call and call.outputs and alone and not _projects_elsewhere(tape, call):
         yield _cut_at_module(tape, call)
     yield _cut_at_projections(tape, core, whole)
+
+
+def _projects_elsewhere(tape: Tape, call: ModuleCall) -> bool:
+    """Whether some of a module's parameters work outside its call, as for keys made beforehand."""
+    inside = {id(p.tensor) for s in tape.steps[call.span.start : call.span.stop] for p in s.parents}
+    outside = {id(step.tensor) for step in tape.leading_to(tape.outputs)} - inside
+    return any(id(parameter) in outside for parameter in call.module.parameters())
 
 
 def _cut_at_module(tape: Tape, call: ModuleCall) -> Cut:

@@ -12,7 +12,7 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 from course_utils.diagnosis.spelling import Respelling
 from course_utils.diagnosis.tape import Tape, plain_and_quiet
@@ -110,10 +110,8 @@ class Target:
         return tree_unflatten(leaves, self._nesting)
 
     def call(self, module: nn.Module, arguments: Arguments) -> Any:
-        leaves, nesting = tree_flatten(arguments)
         if self.takes_numpy:
-            leaves = [leaf.numpy() if isinstance(leaf, Tensor) else leaf for leaf in leaves]
-        arguments = tree_unflatten(leaves, nesting)
+            arguments = tree_map_only(Tensor, Tensor.numpy, arguments)
         args = [item for key, item in arguments.items() if isinstance(key, int)]
         kwargs = {key: item for key, item in arguments.items() if isinstance(key, str)}
         with plain_and_quiet():

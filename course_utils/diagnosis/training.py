@@ -75,13 +75,16 @@ def gradients(box: BlackBox, findings: Findings) -> tuple[str, str]:
     module, tensors = box.target.module(), [tensor.clone() for tensor in box.tensors]
     end, sources = box.tape.outputs[box.result], _gradient_sources(box, module, tensors)
     free = {step: step.value.clone().requires_grad_() for step in sources}
-    direction = torch.randn_like(box.output)
+    direction = torch.randn_like(box.output).masked_fill(box.blind, 0)
     with torch.enable_grad():
         output = box.run(tensors, module)
         with keeping_copies(box.tape):
             replayed = box.tape.replay([end], free)[0]
         if not (sources and replayed.requires_grad):
             return NOT_TRIED, "I saw nothing to train"
+        if not output.requires_grad and not _records_gradients(box, tensors):
+            findings.cautions.append("It keeps no gradients, so it cannot be trained as it is.")
+            return NOT_TRIED, "all of it runs without them, as code for inference does"
         right = torch.autograd.grad(replayed, [*free.values()], direction, materialize_grads=True)
         try:
             found = _gradients_of(output, [*sources.values()], direction)
@@ -102,6 +105,14 @@ def gradients(box: BlackBox, findings: Findings) -> tuple[str, str]:
         cuts = [s.line for s in box.tape.leading_to([end]) if s.name == "detach" and s.uses(*free)]
         findings.fault("gradient_lost", [*cuts, ""][0], f"It is wrong for {listed(wrong)}.")
     return BROKE if findings.has("gradient_nan", "gradient_lost") else HELD, ""
+
+
+def _records_gradients(box: BlackBox, tensors: list[Tensor]) -> bool:
+    """Whether any step keeps something for a backward pass. None does under torch.no_grad()."""
+    saved: list[Tensor] = []
+    with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda kept: kept):
+        box.run(tensors)
+    return bool(saved)
 
 
 def _gradients_of(output: Tensor, sources: list[Tensor], direction: Tensor) -> Sequence[Tensor]:
