@@ -23,7 +23,7 @@ class BlackBox:
         self.output = self.run(tensors)
         self.blind = torch.zeros_like(self.output, dtype=torch.bool)  # see note_empty_rows
         self.streams: list[list[int]] = []
-        for i in self._token_inputs():
+        for i in self._token_inputs(layers):
             alike = (
                 stream
                 for stream in self.streams
@@ -35,7 +35,7 @@ class BlackBox:
             else:
                 self.streams.append([i])
 
-    def _token_inputs(self) -> list[int]:
+    def _token_inputs(self, layers: int) -> list[int]:
         steps, found = self.tape.inputs, list[int]()
         lookups = [s.parents[-1] for s in self.tape.steps if s.name in ("embedding", "index")]
         for i, tensor in enumerate(self.tensors):
@@ -47,7 +47,8 @@ class BlackBox:
                 counts = tensor.ndim == 0 or (tensor.diff() == 1).all() or is_mask(tensor)
                 wanted = any(s.uses(steps[i]) for s in lookups) and not (found and counts)
                 wanted &= tensor.ndim > 0 and tensor.dtype != torch.bool
-                wanted &= not first.is_floating_point()
+                embedded = any(s.name == "embedding" and s.uses(steps[i]) for s in self.tape.steps)
+                wanted &= not first.is_floating_point() or (embedded and layers > 1)  # a caption
             found += [i] * wanted
         return found
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from course_utils.diagnosis.blackbox import BlackBox
 from course_utils.diagnosis.findings import BROKE, HELD, NOT_TRIED, Findings
@@ -16,6 +17,7 @@ from course_utils.diagnosis.target import is_mask, name_of
 from course_utils.diagnosis.tracing import differs, same
 
 STEPS = 12  # the most tokens that are fed one at a time
+SEVERAL = "with several new tokens at once"
 
 
 class Protocol(NamedTuple):
@@ -40,19 +42,21 @@ def cache(box: BlackBox, findings: Findings) -> tuple[str, str]:
         if is_table or box.shape(streams[0]).count(count) > 1:
             name = name_of(box.target.keys[i], box.target.given)
             return NOT_TRIED, f"I cannot tell how to cut {name} into chunks"
+    chunkings = {
+        "token by token": [1] * min(count, STEPS),
+        "after a prompt": [count - 2, 1, 1],
+        SEVERAL: [1, count - 2, 1],
+    }
     protocols = (protocol for stream in streams for protocol in _protocols(box, stream))
     for protocol in filter(lambda protocol: _remembers(box, protocol), protocols):
-        one, several = (
-            _agrees(box, protocol, s) for s in ([1] * min(count, STEPS), [1, count - 2, 1])
-        )
-        if wrong := [
-            how for how, agrees in (("one", one), ("several", several)) if agrees is False
-        ]:
-            verdict = BROKE, f"in chunks of {' and of '.join(wrong)}"
-        elif one:
-            return HELD, "" if several else "but a chunk of several after the first raises an error"
+        agrees = {how: _agrees(box, protocol, sizes) for how, sizes in chunkings.items()}
+        refused = [how for how in agrees if agrees[how] is None]
+        if wrong := [how for how in agrees if agrees[how] is False]:
+            verdict = BROKE, ", ".join(wrong)
+        elif refused in ([], [SEVERAL]):  # many caches take one token at a time
+            return HELD, f"but {SEVERAL} it raises an error" if refused else ""
     if verdict[0] == BROKE:
-        findings.fault("cache_differs", detail=f"They differ {verdict[1]}.")
+        findings.fault("cache_differs", detail=f"They differ: {verdict[1]}.")
     return verdict
 
 
@@ -119,7 +123,8 @@ def _decode(
         pieces = {i: tensors[i].narrow(axis, start, size) for i in stream}
         pieces |= {i: _chunk_of(tensors[i], chunk, count, masks_grow) for i in _by_token(box)}
         arguments |= {target.keys[i]: piece.clone() for i, piece in pieces.items()}
-        result = target.call(module, arguments)
+        with sdpa_kernel(SDPBackend.MATH):  # the fused one raises no error at shapes that misfit
+            result = target.call(module, arguments)
         outputs.append(parts_of(result)[box.result].clone())
         if outputs[-1].shape[axis] != size:
             raise ValueError("the result has no row for each new token")

@@ -15,7 +15,7 @@ from course_utils.diagnosis.blackbox import BlackBox
 from course_utils.diagnosis.causes import CAUSES
 from course_utils.diagnosis.errors import is_unfinished, translate
 from course_utils.diagnosis.findings import BROKE, HELD, NOT_TRIED, Fault, Findings, NotFollowed
-from course_utils.diagnosis.layer import SOFTMAXES
+from course_utils.diagnosis.layer import SOFTMAXES, data_inputs
 from course_utils.diagnosis.lines import line_of_error
 from course_utils.diagnosis.model import ExaminedLayer, examine_between, examine_layers, fold
 from course_utils.diagnosis.one_layer import SETBACKS, examine_layer
@@ -166,6 +166,8 @@ def _examine(
     box = BlackBox(target, tensors, run.tape, run.names, len(run.layers))
     if not box.streams:
         raise NotFollowed("none of its inputs holds token ids, or a vector for each token.")
+    if "layers" in findings.facts and "cache" not in findings.facts["variants"]:
+        _examine_unused_inputs(box, findings)
     for layer in (layer for layer in run.layers if "empty" in layer.findings.stages):
         box.note_empty_rows(layer.findings.stages["empty"])
     long = (
@@ -196,6 +198,15 @@ def _with_distinct_tokens(tensors: list[Tensor]) -> list[Tensor]:
     tokens = [t for t in tensors if (t.ndim, t.shape[-1:]) == (first.ndim, first.shape[-1:])]
     fresh = {t.shape: torch.randn(t.shape) for t in tokens}
     return [fresh.get(t.shape, t) if t.is_floating_point() else t for t in tensors]
+
+
+def _examine_unused_inputs(box: BlackBox, findings: Findings) -> None:
+    """Each layer may be right, and yet the source of a translator may never reach its output."""
+    data, live = data_inputs(box.tape), box.tape.leading_to(box.tape.outputs)
+    for given in (box.tape.inputs[stream[0]] for stream in box.streams):
+        vectors = [step for step in data if step.uses(given)]
+        if vectors and not any(step in live for step in vectors) and not findings.faults:
+            findings.fault("input_ignored", detail=f"It is {box.names[id(given.tensor)]}.")
 
 
 def _examine_whole_example(long: BlackBox, box: BlackBox, findings: Findings) -> None:

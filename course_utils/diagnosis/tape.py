@@ -173,8 +173,11 @@ class Tape(TorchDispatchMode):
             return [self._latest[id(t)] for t in parts_of(item) if id(t) in self._latest]
 
         def note(module: nn.Module, args: Any, kwargs: Any, result: Any) -> None:
-            inputs = {key: known(item) for key, item in [*enumerate(args), *kwargs.items()]}
-            span = range(starts.pop(), len(self.steps))
+            span, inputs = range(starts.pop(), len(self.steps)), {}
+            for key, item in [*enumerate(args), *kwargs.items()]:
+                inputs[key] = known(item)
+                if inputs[key] and not isinstance(item, Tensor):
+                    inputs[key] = self._read_during(span, inputs[key])
             self.module_calls.append(ModuleCall(module, span, inputs, known(result)))
 
         hooks = nn.modules.module
@@ -186,6 +189,11 @@ class Tape(TorchDispatchMode):
             self,
         ):
             yield
+
+    def _read_during(self, span: range, held: list[Step]) -> list[Step]:
+        """A cache also holds the tensors of other layers, and what this one has just put there."""
+        read = {parent for step in self.steps[span.start :] for parent in step.parents}
+        return [step for step in held if step in read and not (step.op and step.index in span)]
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:

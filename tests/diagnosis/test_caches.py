@@ -71,6 +71,23 @@ class MasksByPlaceInTheChunk(Cached):
         return self.wo(together(fused(q, k, v, queries[:, None] >= keys))), (k, v)
 
 
+class CountsThePadsWhenDecoding(Cached):
+    def forward(self, x, real, past=None):
+        (q, k, v), start = self.qkv(x), real.shape[1] - x.shape[1]
+        pads = (~real).sum(-1) * (not (self.slip and x.shape[1] == 1))
+        q, k = (torch.stack([spun(row, start - n) for row, n in zip(t, pads)]) for t in (q, k))
+        if past:
+            k, v = torch.cat([past[0], k], 2), torch.cat([past[1], v], 2)
+        allowed = real.new_ones(x.shape[1], k.shape[2]).tril(start) & real[:, None, None]
+        return self.wo(together(fused(q, k, v, allowed))), (k, v)
+
+
+def test_a_slip_that_shows_only_after_a_prompt_of_several_tokens():
+    right, wrong = (diagnose(CountsThePadsWhenDecoding(s), X, LEFT_PADDED) for s in (False, True))
+    assert right.laws["cache"] == "held" and not right.mistakes, right.message
+    assert wrong.mistakes == ("cache_differs",) and "after a prompt" in wrong.message
+
+
 class RotatesOldKeysAgain(Cached):
     def forward(self, x, past):
         q, k, v, back = self.extended(x, past)
@@ -167,3 +184,40 @@ def test_a_layer_given_keys_that_are_already_split_is_not_called_faulty():
     layer = TakesReadyKeys(split=True)
     result = diagnose(layer, X, *layer.keys_and_values(MEMORY))
     assert result.status == "not_followed" and "already split" in result.message, result.message
+
+
+@pytest.mark.parametrize("slip", [False, True])
+def test_a_model_from_vectors_to_words_whose_layers_fill_a_dictionary(slip):
+    class Captioner(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.words, self.cross = nn.Embedding(20, W), TakesReadyKeys(split=False)
+            self.own = SwapsWhatItStoresInPlace(slip)
+
+        def forward(self, features, ids, store):
+            x = self.own(self.words(ids), store)
+            return x + self.cross(x, *self.cross.keys_and_values(features))
+
+    result = diagnose(Captioner(), MEMORY, torch.randperm(20)[:14].view(2, T), {}, expect="causal")
+    assert result.mistakes == ("cache_differs",) if slip else result.passed, result.message
+    assert result.laws["causal"] == "held"
+
+
+def test_layers_that_share_one_dictionary_are_each_judged_on_their_own_part():
+    class KeepsItsOwn(Projected):
+        def forward(self, x, store):
+            k, v = self.wk(x), self.wv(x)
+            if id(self) in store:
+                k, v = (torch.cat(pair, 1) for pair in zip(store[id(self)], (k, v)))
+            store[id(self)] = k, v
+            allowed = x.new_ones(x.shape[1], k.shape[1]).tril(k.shape[1] - x.shape[1]).bool()
+            return self.wo(together(fused(*map(apart, (self.wq(x), k, v)), allowed)))
+
+    class Stack(nn.ModuleList):
+        def forward(self, x, store):
+            for layer in self:
+                x = x + layer(x, store)
+            return x
+
+    result = diagnose(Stack([KeepsItsOwn(), KeepsItsOwn()]), X, {}, expect="causal")
+    assert result.passed and result.laws["cache"] == "held", result.message

@@ -8,7 +8,7 @@ from torch import nn
 
 from course_utils import MultiHeadAttention, diagnose
 from tests.diagnosis.judging import displayed
-from tests.diagnosis.sampling import REAL, B, H, Projected, T, W, X, apart, together
+from tests.diagnosis.sampling import REAL, TRIL, B, H, Projected, T, W, X, apart, together
 
 WORDS = 20
 IDS = torch.randint(1, WORDS, (B, T), generator=torch.Generator().manual_seed(0))
@@ -97,6 +97,17 @@ def test_a_classifier(slip, mistake):
 def test_a_translator(slip, mistake, length):
     result = diagnose(Translator(slip), PADDED, IDS.flip(1)[:, :length], expect="causal")
     assert result.mistakes == (mistake,) if mistake else result.passed, result.message
+
+
+def test_a_translator_that_never_reads_its_source():
+    class AttendsToItself(Translator):
+        def forward(self, source, target):
+            self.encoder(self.source(source))
+            x = self.decoder(self.target(target))
+            return x + self.cross(x, allowed=TRIL)
+
+    result = diagnose(AttendsToItself(""), IDS, IDS.flip(1), expect="causal")
+    assert result.mistakes == ("input_ignored",) and "It is source." in result.message
 
 
 class CachingTranslator(Translator):
