@@ -112,12 +112,12 @@ def _chunk_of(tensor: Tensor, chunk: slice, count: int, masks_grow: bool) -> Ten
 
 
 def _decode(
-    box: BlackBox, protocol: Protocol, tensors: list[Tensor], sizes: Sequence[int]
+    box: BlackBox, protocol: Protocol, tensors: list[Tensor], sizes: Sequence[int], start: int = 0
 ) -> tuple[Tensor, list[int]]:
     """The output, and how many numbers were handed back after each chunk."""
     (stream, feed, counter, masks_grow), target, axis = protocol, box.target, box.axes[1]
     module, arguments = target.module(), target.arguments([t.clone() for t in tensors])
-    outputs, kept, start, count = [], [], 0, box.output.shape[axis]
+    outputs, kept, count = [], [], box.output.shape[axis]
     for size in sizes:
         chunk = slice(start, start + size)
         pieces = {i: tensors[i].narrow(axis, start, size) for i in stream}
@@ -147,5 +147,9 @@ def _remembers(box: BlackBox, protocol: Protocol) -> bool:
         if 0 < second <= first and not all(_is_named_a_cache(box, slot) for slot in protocol.feed):
             return False
         after, _ = _decode(box, protocol, changed, [1, 1])
-        return bool(differs(before, after).select(axis, 1).any())
+        if differs(before, after).select(axis, 1).any():
+            return True
+        # A faulty cache may lose that token, and still show that there was an earlier call.
+        alone, _ = _decode(box, protocol, box.tensors, [1], start=1)
+        return protocol.counter is None and not same(before.narrow(axis, 1, 1), alone)
     return False

@@ -49,6 +49,17 @@ class SwapsWhatItStoresInPlace(Cached):
         return self.wo(together(fused(q, k, v, back >= 0)))
 
 
+class WritesOverItsFirstSlot(Cached):
+    def forward(self, x, store):
+        q, k, v, back = self.extended(x, store.get("pair"))
+        if self.slip and store:
+            k, v = (
+                F.pad(t[:, :, -x.shape[1] :], (0, 0, 0, back.shape[1] - x.shape[1])) for t in (k, v)
+            )
+        store["pair"] = k, v
+        return self.wo(together(fused(q, k, v, back >= 0)))
+
+
 class ForgetsThePads(Cached):
     def forward(self, x, real, past=None):
         q, k, v, back = self.extended(x, past)
@@ -102,6 +113,7 @@ class RotatesOldKeysAgain(Cached):
         (HandsBackOnlyTheNew, [X]),
         (TrimsTheWrongEnd, [X]),
         (SwapsWhatItStoresInPlace, [X, {}]),
+        (WritesOverItsFirstSlot, [X, {}]),
         (ForgetsThePads, [X, LEFT_PADDED]),
         (SkipsTheGivenMask, [X, TRIL]),
         (MasksByPlaceInTheChunk, [X, torch.arange(T)]),
@@ -122,6 +134,16 @@ def test_a_residual_that_is_handed_back_is_no_cache():
 
     result = diagnose(CarriesItsResidual(), X)
     assert result.passed and result.laws["cache"] == "not tried"
+
+
+def test_an_offset_for_positions_is_no_cache():
+    class StartsAnywhere(Projected):
+        def forward(self, x, start):
+            places = start + torch.arange(x.shape[1], device=x.device, dtype=x.dtype)
+            return self.wo(together(fused(*self.qkv(x + places[:, None].sin()), is_causal=True)))
+
+    result = diagnose(StartsAnywhere(), X, 0)
+    assert not result.mistakes and result.laws["cache"] == "not tried", result.message
 
 
 def test_a_table_of_unknown_meaning_is_named_and_not_cut_on_a_guess():
