@@ -74,14 +74,15 @@ def _read_bytes(file: Path) -> bytes:
         raise IsADirectoryError(f"{file} is a folder. Name a text file inside it.")
     try:
         with file.open("rb") as stream:
-            data = stream.read(MAX_BYTES + 1)
+            too_big = file.stat().st_size > MAX_BYTES
+            data = b"" if too_big else stream.read(MAX_BYTES + 1)
     except FileNotFoundError:
         raise FileNotFoundError(
             f"There is no file {file.resolve()}. Put it beside the notebook, or give its full path."
         ) from None
     except PermissionError:
         raise PermissionError(f"You may not read {file}. Copy it, and name the copy.") from None
-    if len(data) > MAX_BYTES:
+    if too_big or len(data) > MAX_BYTES:
         raise ValueError(
             f"{file} is too large: the limit is {MAX_BYTES // 10**6} MB. "
             "Save a part of it as a new file; 1 MB is plenty."

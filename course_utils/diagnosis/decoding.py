@@ -118,10 +118,11 @@ def _decode(
     (stream, feed, counter, masks_grow), target, axis = protocol, box.target, box.axes[1]
     module, arguments = target.module(), target.arguments([t.clone() for t in tensors])
     outputs, kept, count = [], [], box.output.shape[axis]
+    by_token = _by_token(box)
     for size in sizes:
         chunk = slice(start, start + size)
         pieces = {i: tensors[i].narrow(axis, start, size) for i in stream}
-        pieces |= {i: _chunk_of(tensors[i], chunk, count, masks_grow) for i in _by_token(box)}
+        pieces |= {i: _chunk_of(tensors[i], chunk, count, masks_grow) for i in by_token}
         arguments |= {target.keys[i]: piece.clone() for i, piece in pieces.items()}
         with sdpa_kernel(SDPBackend.MATH):  # the fused one raises no error at shapes that misfit
             result = target.call(module, arguments)
@@ -149,7 +150,9 @@ def _remembers(box: BlackBox, protocol: Protocol) -> bool:
         after, _ = _decode(box, protocol, changed, [1, 1])
         if differs(before, after).select(axis, 1).any():
             return True
+        if protocol.counter is not None:  # an offset alone would change the result
+            return False
         # A faulty cache may lose that token, and still show that there was an earlier call.
         alone, _ = _decode(box, protocol, box.tensors, [1], start=1)
-        return protocol.counter is None and not same(before.narrow(axis, 1, 1), alone)
+        return not same(before.narrow(axis, 1, 1), alone)
     return False

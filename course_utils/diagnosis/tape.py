@@ -269,6 +269,9 @@ class Tape(TorchDispatchMode):
             step.line = later[-1].line
         return step
 
+    def was_written(self, step: Step) -> bool:
+        return step.memory in self._writes
+
     def first_write(self, step: Step) -> Step | None:
         """The first operation that changed a tensor, such as an input, in place."""
         return next(iter(self._writes.get(step.memory, [])), None)
@@ -280,7 +283,7 @@ class Tape(TorchDispatchMode):
     def undo_writes(self) -> None:
         """Put back what the call overwrote in tensors that were there before it."""
         for step in reversed(self.steps):
-            if not step.op and self.first_write(step) and step.memory == _memory(step.tensor):
+            if not step.op and self.was_written(step) and step.memory == _memory(step.tensor):
                 self._keep_values(step.tensor)
                 with contextlib.suppress(RuntimeError):  # an expanded view of another one
                     step.tensor.detach().copy_(step.value)
@@ -321,7 +324,7 @@ class Tape(TorchDispatchMode):
         bits, needed, waiting = sum({1 << step.index for step in changed}), set(), list(wanted)
         while waiting:
             step = waiting.pop()
-            if step not in needed and (step.ancestry & bits or self.first_write(step)):
+            if step not in needed and (step.ancestry & bits or self.was_written(step)):
                 needed.add(step)
                 waiting += [] if step in replaced else step.parents
         kept = {step: step.value for step in wanted}
@@ -343,7 +346,7 @@ class Tape(TorchDispatchMode):
 
 def keeping_copies(tape: Tape) -> Any:
     """Lets gradients through a replay in which a tensor that they need is changed in place."""
-    if not any(step.op and tape.first_write(step) for step in tape.steps):
+    if not any(step.op and tape.was_written(step) for step in tape.steps):
         return contextlib.nullcontext()
     return torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().clone(), lambda t: t)
 

@@ -5,17 +5,16 @@ import torch
 import torch.nn.functional as F
 
 from course_utils import diagnose
-from tests.diagnosis.sampling import D, H, T, W, X, apart, layers, together
+from tests.diagnosis.sampling import D, H, Projected, T, W, X, apart, together
 
 fused = F.scaled_dot_product_attention
 
 
-class Nearly(torch.nn.Module):
+class Nearly(Projected):
     """Ordinary attention, but for the one step that is given."""
 
     def __init__(self, **step):
         super().__init__()
-        self.wq, self.wk, self.wv, self.wo = layers(4)
         self.step = step
 
     def forward(self, x):
