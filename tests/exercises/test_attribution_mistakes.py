@@ -1,4 +1,4 @@
-"""Wrong answers, and right ones in other styles, for the exercises of lesson 15b."""
+"""Wrong answers, and right ones in other styles, for the exercise of lesson 15b."""
 
 import pytest
 
@@ -6,7 +6,6 @@ from course_utils import check
 from tests.exercises.learner import answer
 
 SHARES = "def f(c, w, d):\n    h, n = c.shape\n    return {}"
-PATCH = "def f(m, h, c):\n    m, n = m.clone(), c.numel()\n    {} = c\n    return m"
 RIGHT = [
     ("head_attributions", SHARES.format("torch.einsum('hn,hnd,d->h', c, w.view(h, n, -1), d)")),
     ("head_attributions", SHARES.format("(c * (w @ d).view(h, n)).sum(1)")),
@@ -14,7 +13,6 @@ RIGHT = [
         "head_attributions",
         SHARES.format("torch.tensor([c[i] @ w[i * n : i * n + n] @ d for i in range(h)])"),
     ),
-    ("patch_head", PATCH.format("m.unflatten(2, (-1, n))[:, -1, h]")),
 ]
 WRONG = {
     ("head_attributions", "heads_added_up"): SHARES.format("c.view(-1) @ (w @ d)"),
@@ -25,8 +23,6 @@ WRONG = {
     ("head_attributions", "rows_dealt_in_turn"): SHARES.format(
         "torch.stack([c[i] @ w[i::h] @ d for i in range(h)])"
     ),
-    ("patch_head", "every_token_patched"): PATCH.format("m[..., h * n : h * n + n]"),
-    ("patch_head", "head_taken_for_feature"): PATCH.format("m[:, -1, h : h + n]"),
 }
 
 
@@ -39,8 +35,3 @@ def test_another_style_passes(name, code):
 @pytest.mark.parametrize(("name", "id"), WRONG)
 def test_a_wrong_answer_gets_its_own_diagnosis(name, id):
     assert check(name, answer(WRONG[name, id])).mistakes == (id,)
-
-
-def test_a_patch_must_leave_its_input_alone():
-    in_place = PATCH.replace("m.clone()", "m").format("m[:, -1, h * n : h * n + n]")
-    assert not check("patch_head", answer(in_place)).passed

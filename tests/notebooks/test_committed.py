@@ -134,7 +134,7 @@ def test_names_the_same_exercises_as_the_package(path):
 
 def test_there_are_enough_exercises():
     assert sum(len(exercises_of(path)) for path in CORE) >= 30
-    assert all(len(exercises_in(path)) >= 2 for path in LESSONS[1:])
+    assert all(exercises_in(path) for path in LESSONS[1:])
 
 
 @each_lesson

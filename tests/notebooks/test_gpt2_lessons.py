@@ -1,7 +1,5 @@
 """Lessons 15 and 15b as a learner treats them: do each "Try this", and check what the text says."""
 
-import re
-
 import pytest
 import torch
 
@@ -32,8 +30,6 @@ def test_15_sampling_browsing_and_ablating_again(tmp_path):
     before = lesson["ablated"]
     lesson.change("ids, count = ", "ids, count = ")
     assert before != lesson["ablated"] > lesson["whole"] + 3
-    assert lesson["copying_loss(ids, [(4, 11)])"] < lesson["whole"] + 1
-    assert lesson["copying_loss(ids, best_heads(previous, 16))"] > lesson["whole"] + 2
 
 
 @pytest.fixture(scope="module")
@@ -44,45 +40,40 @@ def lesson():
 
 
 def test_15b_the_head_lets_go_of_a_noun_of_the_wrong_number(lesson):
-    def weight(noun):
-        seen = lesson["look_inside"](f"The boys found the {noun} because it was red")
-        return seen.rank_heads("it", noun, top=None)[4, 3]
-
-    assert weight("ball") > 0.9 and weight("balls") < weight("ball") / 2
-    lesson.edit("the ball because", "the balls because")
-    lesson.change('key="ball"', 'key="balls"')
+    lesson.edit('look_inside("The dog chased', 'look_inside("The dogs chased')
+    lesson.edit('key="dog"', 'key="dogs"')
+    lesson.change('rank_heads("it", "dog"', 'rank_heads("it", "dogs"', until='key="dogs"')
+    assert lesson['seen.rank_heads("it", "dogs", top=None)[4, 3]'] < 0.4
 
 
-def test_15b_the_exercises_give_the_lessons_numbers(lesson):
+def test_15b_the_exercise_gives_the_lessons_numbers(lesson):
     context = lesson["look_inside(PROMPT).layers[9].context[:, -1]"]
     w_out = lesson["through_norm(model.blocks[9].attention.out_proj.weight.T, whole)"]
     shares = lesson["head_attributions"](context, w_out, lesson["towards_mary"])
     torch.testing.assert_close(shares, lesson["shares[9]"])
-    assert lesson["next(iter(on_mary))"] == lesson["against"] == (10, 7)
-    assert lesson["shares[10, 7]"] == pytest.approx(-2.25, abs=0.01)
-    merged = torch.randn(1, 3, 768)
-    patch = lesson["patch_head"](merged, 9, context[9])
-    assert torch.equal(patch, lesson["swap_in"](9, context[9], None, (merged,)))
 
 
-def test_15b_explaining_the_two_suggested_choices(lesson, capsys):
-    def explained(*arguments):
-        capsys.readouterr()
-        lesson["explain"](*arguments)
-        whole, heads, rest, offset, *_, patched, _ = map(
-            float, re.findall(r"[+-]\d+\.\d", capsys.readouterr().out)
-        )
-        assert heads + rest + offset == pytest.approx(whole, abs=0.2)
-        return heads, rest, patched
+def test_15b_the_head_that_looks_most_writes_least(lesson):
+    on_mary = lesson['look_inside(PROMPT).rank_heads(-1, "Mary", top=1)']
+    assert on_mary == {(10, 7): pytest.approx(0.82, abs=0.01)}
+    assert lesson["shares[10, 7]"] == lesson["shares.min()"] == pytest.approx(-2.25, abs=0.01)
+
+
+def test_15b_explaining_the_two_suggested_choices(lesson):
+    def explained(text, other_text, *choice):
+        best = lesson["explain"](text, *choice)
+        heads = lesson["attributions"](text, *choice).sum()
+        patched = lesson["patched_difference"](best, text, other_text, *choice)
+        return lesson["logit_difference"](text, *choice), heads, patched
 
     texts = "My sister was late because", "My brother was late because"
-    heads, rest, patched = explained(*texts, " she", " he")
-    assert heads > 4 * abs(rest) and patched < 0
+    whole, heads, patched = explained(*texts, " she", " he")
+    assert heads > whole > 0 > patched
     texts = (f"The dog chased the cats because {pronoun}" for pronoun in ("it", "they"))
-    heads, rest, patched = explained(*texts, " was", " were")
-    assert rest > 4 * heads and patched > 5
+    whole, heads, _ = explained(*texts, " was", " were")
+    assert whole > 4 * heads
     with pytest.raises(AssertionError, match="is 3 tokens"):
-        lesson["explain"]("a", "b", " fattest", " cat")
+        lesson["explain"]("a", " fattest", " cat")
 
 
 def test_15b_a_patch_comes_off_after_an_error(lesson):

@@ -1,4 +1,4 @@
-"""Exercises for the lesson "Why did it say that?"."""
+"""The exercise of the lesson "Why did it say that?"."""
 
 import torch
 from torch import Tensor
@@ -60,44 +60,3 @@ def head_attributions(context: Tensor, w_out: Tensor, direction: Tensor) -> Tens
     rows_of_heads = w_out.chunk(len(context))  # each (head_dim, d_model)
     written = torch.stack([vector @ rows for vector, rows in zip(context, rows_of_heads)])
     return written @ direction
-
-
-def _patched(merged: Tensor, tokens: int | slice, start: int, context: Tensor) -> Tensor:
-    patched = merged.clone()
-    patched[:, tokens, start : start + len(context)] = context
-    return patched
-
-
-@exercise(
-    "Activation patching",
-    hints=[
-        "Start from merged.clone(), and assign to one slice of it.",
-        "head_dim is len(context). Head h has the features from h * head_dim on.",
-        "patched[:, -1, head * head_dim : (head + 1) * head_dim] = context",
-    ],
-    cases=lambda: [
-        {"merged": torch.zeros(1, 2, 4), "head": 1, "context": floats([7, 8])},
-        {"merged": draw(2, 5, 12), "head": 2, "context": draw(3)},
-    ],
-    edges=lambda: [{"merged": draw(1, 3, 6), "head": 0, "context": draw(2)}],
-    mistakes=[
-        Mistake(
-            "every_token_patched",
-            "You patched every token. Only the last one, [:, -1], gets the new vector.",
-            lambda merged, head, context: _patched(
-                merged, slice(None), head * len(context), context
-            ),
-        ),
-        Mistake(
-            "head_taken_for_feature",
-            "Your slice starts at feature number `head`. Each earlier head takes up head_dim "
-            "features, so it should start at head * head_dim.",
-            lambda merged, head, context: _patched(merged, -1, head, context),
-        ),
-    ],
-)
-def patch_head(merged: Tensor, head: int, context: Tensor) -> Tensor:
-    head_dim = len(context)
-    patched = merged.clone()
-    patched[:, -1, head * head_dim : (head + 1) * head_dim] = context
-    return patched
