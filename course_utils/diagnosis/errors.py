@@ -68,6 +68,11 @@ _TRANSLATIONS = {
         None,
         "One call of backward() fills in the .grad of every parameter. Call it once for each loss.",
     ),
+    "leaf Variable that requires grad": (
+        None,
+        "PyTorch records what is done to a parameter, and a step must stay out of that record. "
+        "Change the parameter's .data.",
+    ),
     "positional argument": (None, "A function got too many or too few arguments."),
 }
 

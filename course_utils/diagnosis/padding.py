@@ -25,6 +25,10 @@ from course_utils.diagnosis.findings import (
 from course_utils.diagnosis.laws import is_repeatable
 
 A_PADDED_BATCH = "Give me a batch in which one sample is padded, and one sample has no padding."
+NAN_WITH_PADS_IN_FRONT = (
+    "It is right only for padding at the end. With the pads in front, its result holds NaN. "
+    "Give a query that may see no key weights of zero (lesson 09)."
+)
 
 
 @dataclass(eq=False)
@@ -50,6 +54,7 @@ def padding(box: BlackBox, findings: Findings) -> Verdict:
         verdicts.append(verdict)
         if not findings.faults:
             findings.faults += noted.faults
+        findings.cautions += noted.cautions
     if worst_of(*verdicts) == DOES_NOT_APPLY and box.pad_test is not None:
         return not_tried(f"no sample of the example ends in the id {box.pad_id}")
     return worst_of(*verdicts)
@@ -115,7 +120,7 @@ def _is_unpadded(marker: Marker) -> bool:
 
 
 def _try_marker(box: BlackBox, marker: Marker, findings: Findings, noted: Findings) -> Verdict:
-    """Faults go to `noted`."""
+    """Faults and cautions go to `noted`."""
     name, given = box.target.input_name(marker.number), box.tape.inputs[marker.number]
     if _is_unpadded(marker):
         if marker.kind == "mask":
@@ -139,11 +144,7 @@ def _try_marker(box: BlackBox, marker: Marker, findings: Findings, noted: Findin
         verdict = _settle_which_way_round(box, marker, held[0], noted)
         if verdict != HELD:
             return verdict
-    if not findings.unexplained and _leaks_from_the_front(box, marker, held[0]):
-        detail = "With the pads in front, real tokens read them: hide columns, and not rows."
-        noted.fault("pads_leak", _masking_line(box, given), detail)
-        return BROKE
-    return HELD
+    return HELD if findings.unexplained else _try_pads_in_front(box, marker, held[0], noted)
 
 
 def _settle_which_way_round(
@@ -253,7 +254,7 @@ def _line(box: BlackBox, marker: Marker, pads: Tensor) -> str:
     return next((s.line for s in box.recording.live if box.rows.step in s.parents), "")
 
 
-def _leaks_from_the_front(box: BlackBox, marker: Marker, pads: Tensor) -> bool:
+def _try_pads_in_front(box: BlackBox, marker: Marker, pads: Tensor, noted: Findings) -> Verdict:
     """A causal mask hides pads at the end whatever the padding mask does, so move them.
 
     This is asked only of code whose mask follows the pads. Code that goes by lengths, or that has
@@ -261,20 +262,29 @@ def _leaks_from_the_front(box: BlackBox, marker: Marker, pads: Tensor) -> bool:
     """
     tokens, rows, mask = marker.tokens, box.rows, box.tensors[marker.number]
     if rows is None or not tokens.has_row_in(rows.value) or box.tokens_come_first:
-        return False
+        return HELD
     if marker.kind == "lengths" or mask.numel() != pads.numel() or not _at_the_end(pads):
-        return False
+        return HELD
     tensors = list(box.tensors)
     for number in tokens.inputs:
         tensors[number] = tensors[number].flip(1)
     tensors[marker.number] = mask.flip(-1)
-    masks, in_front = _masks_from(box, box.tape.inputs[marker.number]), pads.flip(1)
+    given, in_front = box.tape.inputs[marker.number], pads.flip(1)
+    masks = _masks_from(box, given)
     with suppress(*REPLAY_ERRORS):
-        moved_masks = box.tape.replay(masks, dict(zip(box.tape.inputs, tensors)))
-        if not all(torch.equal(new, old.value) for new, old in zip(moved_masks, masks)):
-            moved = _moved_by_embeddings(box, rows, tensors, tokens, in_front)
-            return _reaches_real_tokens(moved, in_front)
-    return False
+        *moved_masks, result = box.tape.replay(
+            [*masks, rows.step], dict(zip(box.tape.inputs, tensors))
+        )
+        if all(torch.equal(new, old.value) for new, old in zip(moved_masks, masks)):
+            return HELD
+        if result.isnan().any():
+            noted.cautions.append(NAN_WITH_PADS_IN_FRONT)
+        moved = _moved_by_embeddings(box, rows, tensors, tokens, in_front)
+        if _reaches_real_tokens(moved, in_front):
+            detail = "With the pads in front, real tokens read them: hide columns, and not rows."
+            noted.fault("pads_leak", _masking_line(box, given), detail)
+            return BROKE
+    return HELD
 
 
 def padded_examples(box: BlackBox) -> Iterator[list[Tensor]]:

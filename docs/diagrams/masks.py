@@ -49,7 +49,7 @@ def causal_mask(d: Drawing) -> None:
 def padding_mask(d: Drawing) -> None:
     """One sentence's row of real tokens, of shape (1, keys), is repeated for every query, and so
     hides two whole columns."""
-    names, row = ["pad", "pad", "fat", "dog", "slept"], [-math.inf] * 2 + [1] * 3
+    names, row = ["fat", "dog", "slept", "pad", "pad"], [1] * 3 + [-math.inf] * 2
     cell = (40, 24)
     d.heading(20, "real[:, None, :], second sentence")
     one = d.grid(170, 72, [row], "key", columns=names, cell=cell, numbers=False, limit=3)

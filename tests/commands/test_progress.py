@@ -37,7 +37,7 @@ def test_only_passes_are_recorded_and_a_later_failure_takes_none_away():
     lines = show_progress().replace("\u00a0", " ").splitlines()
     assert "passed 2 of" in lines[0] and "and 2 of the core's" in lines[0]
     core = " ".join(lines[: lines.index("Extra practice, and the shelf:")])
-    assert "training_step" in core and "mat_finds_on" not in core
+    assert "qkv_attention" in core and "mat_finds_on" not in core
     [lesson] = [line for line in lines if line.startswith("02")]
     assert "✓ right_angle" in lesson and "○ outscore_cat" in lesson
 

@@ -66,3 +66,33 @@ def test_zeroing_a_real_tokens_weights_does_not_pass_either():
 
     assert diagnose(lambda x, real: attention(x, real, True), X, LEFT).passed
     assert not diagnose(lambda x, real: attention(x, real, False), X, LEFT).passed
+
+
+class ReadsEmptyRows(Projected):
+    def __init__(self, zeroes_them):
+        super().__init__()
+        self.zeroes_them = zeroes_them
+
+    def forward(self, x, real):
+        q, k, v = self.qkv(x)
+        hidden = ~(TRIL.to(x.device) & real[:, None, None])
+        weights = (q @ k.mT / k.shape[-1] ** 0.5).masked_fill(hidden, -torch.inf).softmax(-1)
+        if self.zeroes_them:
+            weights = weights.masked_fill(hidden, 0)
+        return self.wo(together(weights @ v))
+
+
+class Stack(torch.nn.ModuleList):
+    def forward(self, x, real):
+        for layer in self:
+            x = x + layer(x, real)
+        return x
+
+
+@pytest.mark.parametrize("num_layers", [1, 2])
+@pytest.mark.parametrize("zeroes_them", [False, True])
+def test_nan_that_only_pads_in_front_would_show_is_noted(num_layers, zeroes_them):
+    model = Stack(ReadsEmptyRows(zeroes_them) for _ in range(num_layers))
+    result = diagnose(model, X, REAL, expect="causal")
+    assert result.passed
+    assert ("Note: It is right only for padding at the end" in result.message) != zeroes_them

@@ -318,6 +318,11 @@ ONE_LINERS = {
         "row_column_swapped": "torch.stack([s * q for s in g]).T @ x",
         "stopped_at_the_keys": "torch.stack([s * q for s in g])",
     }),
+    "real_tokens": ("lengths, n", {
+        "one_pad_kept": "torch.tensor([[i <= k for i in range(n)] for k in lengths.tolist()])",
+        "pads_marked": "~(torch.arange(n) < lengths.view(-1, 1))",
+        "sentences_in_columns": "lengths > torch.arange(n).view(-1, 1)",
+    }),
     "real_positions": ("real", {
         "positions_not_shifted": "torch.where(real, torch.arange(real.shape[1]), 0)",
         "counted_from_one": "torch.cumsum(real, 1)",

@@ -328,3 +328,12 @@ def test_a_wrong_answer_gets_a_cross(row):
 def test_a_right_answer_gets_a_tick(row):
     result = verdict(*row)
     assert result.passed, result.message
+
+
+def test_a_step_that_forgets_data_is_told_so():
+    def step(loss, parameters, lr):
+        loss.backward()
+        for parameter in parameters:
+            parameter -= lr * parameter.grad
+
+    assert "Change the parameter's .data." in check("step_downhill", step).message

@@ -60,6 +60,8 @@ class Attention(nn.Module):
             return (scores + ~allowed * -1e4).softmax(dim=-1)
         if "minus infinity" in self.bugs:
             return scores.masked_fill(~allowed, -torch.inf).softmax(dim=-1)
+        if "mask multiplied" in self.bugs:
+            return (scores + ~allowed * -torch.inf).softmax(dim=-1)
         if "mask added" in self.bugs:
             return (scores + (~allowed).to(scores.dtype) * lowest).softmax(dim=-1) * allowed
         return scores.masked_fill(~allowed, lowest).softmax(dim=-1) * allowed

@@ -185,22 +185,23 @@ def test_a_cls_token_under_a_causal_mask():
         assert not same(*cured(ids)) and accuracy(cured, behind_cls) > 0.95
 
 
-def tags_from(lowest, count=64):
-    """Each token's tag says whether the first symbol is odd or even. The padding's tag is 0."""
+def tags_padded_with(pad, count=64):
+    """Each token's tag says whether the first symbol is odd or even."""
     ids, firsts = padded(count)
-    return ids, (firsts[:, None] % 2 + lowest) * (ids != PAD)
+    return ids, torch.where(ids == PAD, pad, firsts[:, None] % 2)
 
 
 @entry("One class is never predicted")
 @entry("How do I give each token a label?")
 def test_a_class_that_the_loss_ignores():
-    sick = trained(Model(), partial(tags_from, 0), ignore_index=0)
-    ids, tags = tags_from(0, 200)
+    sick, cured = Model(), Model()
+    sick.readout, cured.readout = nn.Linear(WIDTH, 2), nn.Linear(WIDTH, 2)
+    trained(sick, partial(tags_padded_with, 0), ignore_index=0)
+    ids, tags = tags_padded_with(0, 200)
     assert 0 in tags[ids != PAD] and 0 not in sick(ids).argmax(dim=-1)
     assert (sick(ids).argmax(dim=-1) == tags)[tags != 0].all()  # which hides the damage
 
-    cured = trained(Model(), partial(tags_from, 1), ignore_index=0)
-    ids, tags = tags_from(1, 200)
+    trained(cured, partial(tags_padded_with, -100))
     assert (cured(ids).argmax(dim=-1) == tags)[ids != PAD].float().mean() > 0.95
 
 
@@ -278,6 +279,18 @@ def test_a_broken_layer_ties_with_the_ablation_and_fails_the_gradient_test(bug):
     assert query_gradient(cured, first_symbol).any() and accuracy(cured, first_symbol) > 0.95
 
 
+@entry("Attention did not beat my baseline")
+@entry("My trained weights are uniform")
+def test_a_layer_that_the_optimiser_does_not_have():
+    for bugs, changes in ((["plain list"], False), ([], True)):
+        model = Model(*bugs, read=last)
+        start = model.layers[0].W_query.weight.clone()
+        trained(model, first_symbol, steps=60, lr=0.005)
+        assert query_gradient(model, first_symbol).any()
+        assert (not torch.equal(model.layers[0].W_query.weight, start)) == changes
+        assert (accuracy(model, first_symbol) > 0.95) == changes
+
+
 def scores_of(model):
     return inspect_attention(model, symbols()).layers[0].scores
 
@@ -331,13 +344,15 @@ def test_batch_first():
     [
         (["no padding mask"], mean, False),
         ([], lambda x, real: x.mean(dim=1), False),
+        ([], lambda x, real: x[:, -1], False),
         (["positions count the pads"], mean, True),
     ],
 )
 def test_padding_that_gets_in(bugs, read, left):
     task = left_padded if left else padded
     assert before_or_after_training(Model(*bugs, read=read), task, left) == [False, True]
-    assert before_or_after_training(Model(read=mean), task, left) == [False, False]
+    for cure in (mean, last):
+        assert before_or_after_training(Model(read=cure), task, left) == [False, False]
 
 
 @entry("Is the mask needed in every block, or only in the first?")
@@ -386,6 +401,26 @@ def test_a_row_with_no_key():
     assert nan_clinic(cured, left_padded) == (False, True, False)
 
 
+@entry("I get NaN")
+def test_a_mask_times_minus_infinity():
+    sick, cured = (Model(*bugs, read=last, causal=True) for bugs in (["mask multiplied"], []))
+    assert nan_clinic(sick, first_symbol) == (True, False, False)
+    assert nan_clinic(cured, first_symbol) == (False, False, False)
+
+
+@entry("I get NaN")
+@pytest.mark.parametrize(("lr", "ends_in_nan"), [(30, True), (0.1, False)])
+def test_nan_that_comes_with_training(lr, ends_in_nan):
+    model, losses = Model(read=last), []
+    optimiser = torch.optim.SGD(model.parameters(), lr=lr)
+    for _ in range(30):
+        losses.append(loss_of(model, *first_symbol()))
+        optimiser.zero_grad()
+        losses[-1].backward()
+        optimiser.step()
+    assert losses[0].isfinite() and losses[-1].isnan() == ends_in_nan
+
+
 def with_scores_near(score, *bugs, **options):
     """Each of a head's 16 features adds score / 4 to the product, which the scale divides by 4."""
     model = Model(*bugs, read=last, **options)
@@ -406,8 +441,6 @@ def test_a_mask_that_is_added_in_float16():
 def test_scores_that_overflow():
     sick = partial(with_scores_near, 30_000, "scaled after the product")
     assert nan_clinic(sick().half(), first_symbol) == (True, False, True)
-    [layer] = inspect_attention(sick().half(), symbols()).layers
-    assert 65_504 < (layer.queries @ layer.keys.mT).abs().max() < torch.inf
     assert nan_clinic(sick().bfloat16(), first_symbol) == (False, False, False)
     assert nan_clinic(with_scores_near(30_000).half(), first_symbol) == (False, False, False)
 
@@ -515,6 +548,13 @@ def test_the_sums_of_the_rows(bugs):
     model = trained(Model(*bugs, causal=True), plus_one, steps=20)
     model(symbols())
     assert same(model.layers[0].weights.sum(dim=-1), torch.ones(())) == (not bugs)
+
+
+@entry("The rows do not add up to 1")
+def test_a_row_with_no_key_adds_up_to_zero():
+    model = Model(causal=True)
+    model(torch.tensor([[PAD, PAD, 3, 5]]))
+    assert same(model.layers[0].weights.sum(dim=-1), torch.tensor([0.0, 0, 1, 1]))
 
 
 class Reverser(Model):

@@ -184,7 +184,7 @@ def test_20_the_sum_agrees_with_the_measured_cache(configs, model_type):
     assert configs["cache_bytes"](config, 32_768) == pytest.approx(measured, rel=1e-3)
 
 
-@pytest.mark.parametrize("model_type", ["qwen3_next", "jamba", "mamba", "gemma3n", "t5"])
+@pytest.mark.parametrize("model_type", ["qwen3_next", "jamba", "mamba", "gemma3n", "gemma4", "t5"])
 def test_20_the_sum_says_what_it_does_not_cover(configs, model_type):
     with pytest.raises(AssertionError, match="Our sum does not cover"):
         configs["cache_bytes"](configs["AutoConfig"].for_model(model_type), 32_768)

@@ -128,6 +128,15 @@ def test_a_spreadsheet_goes_through_the_same_cells(lesson_folder):
     ]
 
 
+def test_a_training_of_any_number_of_steps_has_a_warm_up(lesson_folder):
+    """OneCycleLR divides by zero if its warm-up is exactly one step long."""
+    project = with_a_spreadsheet(REVIEWS[:120])
+    project.run(until="ngram_score = ")
+    assert project["len(loaders['train'])"] == 1
+    for epochs in range(1, 21):
+        assert 0 <= project[f"fit(NGrams(), 'steps', epochs={epochs})"] <= 1
+
+
 def test_single_words_are_read_letter_by_letter(lesson_folder):
     rows = [(f"{i}{ending}", ending) for i in range(200) for ending in ("ing", "ed")]
     by_letters = r're.findall(r"\w+|[^\w\s]", text.lower())', "list(text)"

@@ -48,47 +48,6 @@ def split_into_heads(x: Tensor, num_heads: int) -> Tensor:
 
 
 @exercise(
-    "Masks and the heads axis",
-    hints=[
-        "Broadcasting lines shapes up on the right. Write the two under each other.",
-        "(batch, 1, keys) puts the batch under the heads axis of (batch, heads, queries, keys).",
-        "The mask needs four axes: (batch, 1, 1, keys).",
-    ],
-    cases=lambda: [
-        {"scores": torch.ones(2, 2, 2, 2), "real": torch.tensor([[True, False], [True, True]])},
-        {"scores": draw(2, 3, 4, 5), "real": torch.arange(5) < torch.tensor([[3], [4]])},
-    ],
-    edges=lambda: [
-        {"scores": torch.zeros(2, 1, 1, 3), "real": torch.tensor([[0, 1, 1], [1, 0, 1]]) > 0}
-    ],
-    call=lambda answer, scores, real: _floored(answer(scores, real)),
-    mistakes=[
-        Mistake(
-            "padding_over_heads",
-            "The mask's batch axis lines up with the heads: sentence 0's padding is hidden in head "
-            "0 of every sentence. With as many heads as sentences, torch raises no error. "
-            "Use real[:, None, None, :].",
-            lambda scores, real: scores.masked_fill(~real[:, None, :], -torch.inf),
-        ),
-        Mistake(
-            "padding_on_queries",
-            "The mask lies along the queries (rows). It must hide keys: real[:, None, None, :].",
-            lambda scores, real: scores.masked_fill(~real[:, None, :, None], -torch.inf),
-        ),
-        known("mask_inverted", lambda s, real: s.masked_fill(real[:, None, None], -torch.inf)),
-        known("mask_missing", lambda scores, real: scores),
-    ],
-)
-def hide_padding(scores: Tensor, real: Tensor) -> Tensor:
-    return scores.masked_fill(~real[:, None, None, :], -torch.inf)
-
-
-def _floored(scores: Any) -> Any:
-    """A large negative fill is as good as -inf."""
-    return scores.masked_fill(scores <= -1e4, -torch.inf) if isinstance(scores, Tensor) else scores
-
-
-@exercise(
     "Merge and project",
     hints=[
         "Undo the split: the same two moves, in the opposite order.",
@@ -160,6 +119,47 @@ def multi_head_attention(
     weights = torch.softmax(scores.masked_fill(~allowed, -torch.inf), dim=-1)
     merged = (weights @ values).transpose(1, 2).reshape(batch_size, seq_len, d_model)
     return merged @ w_out
+
+
+@exercise(
+    "Masks and the heads axis",
+    hints=[
+        "Broadcasting lines shapes up on the right. Write the two under each other.",
+        "(batch, 1, keys) puts the batch under the heads axis of (batch, heads, queries, keys).",
+        "The mask needs four axes: (batch, 1, 1, keys).",
+    ],
+    cases=lambda: [
+        {"scores": torch.ones(2, 2, 2, 2), "real": torch.tensor([[True, False], [True, True]])},
+        {"scores": draw(2, 3, 4, 5), "real": torch.arange(5) < torch.tensor([[3], [4]])},
+    ],
+    edges=lambda: [
+        {"scores": torch.zeros(2, 1, 1, 3), "real": torch.tensor([[0, 1, 1], [1, 0, 1]]) > 0}
+    ],
+    call=lambda answer, scores, real: _floored(answer(scores, real)),
+    mistakes=[
+        Mistake(
+            "padding_over_heads",
+            "The mask's batch axis lines up with the heads: sentence 0's padding is hidden in head "
+            "0 of every sentence. With as many heads as sentences, torch raises no error. "
+            "Use real[:, None, None, :].",
+            lambda scores, real: scores.masked_fill(~real[:, None, :], -torch.inf),
+        ),
+        Mistake(
+            "padding_on_queries",
+            "The mask lies along the queries (rows). It must hide keys: real[:, None, None, :].",
+            lambda scores, real: scores.masked_fill(~real[:, None, :, None], -torch.inf),
+        ),
+        known("mask_inverted", lambda s, real: s.masked_fill(real[:, None, None], -torch.inf)),
+        known("mask_missing", lambda scores, real: scores),
+    ],
+)
+def hide_padding(scores: Tensor, real: Tensor) -> Tensor:
+    return scores.masked_fill(~real[:, None, None, :], -torch.inf)
+
+
+def _floored(scores: Any) -> Any:
+    """A large negative fill is as good as -inf."""
+    return scores.masked_fill(scores <= -1e4, -torch.inf) if isinstance(scores, Tensor) else scores
 
 
 def _with_matrices(answer: Any, x: Tensor, *arguments: Any) -> Any:

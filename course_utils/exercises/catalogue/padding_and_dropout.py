@@ -22,6 +22,40 @@ from course_utils.exercises.catalogue._faults import (
 )
 
 
+@exercise(
+    "A mask for the padding",
+    hints=[
+        "A token is real if its position is less than the length of its sentence.",
+        "The positions are a row, torch.arange(seq_len). Make `lengths` a column, (batch_size, 1).",
+        "torch.arange(seq_len) < lengths[:, None]",
+    ],
+    cases=lambda: [
+        {"lengths": torch.tensor([3, 1]), "seq_len": 3},
+        {"lengths": torch.tensor([2, 4, 1]), "seq_len": 5},
+    ],
+    edges=lambda: [{"lengths": torch.tensor([2]), "seq_len": 2}],
+    mistakes=[
+        Mistake(
+            "one_pad_kept",
+            "One pad counts as real. A sentence of length 3 has the positions 0, 1 and 2.",
+            lambda lengths, seq_len: torch.arange(seq_len) <= lengths[:, None],
+        ),
+        Mistake(
+            "pads_marked",
+            "You marked the pads. In our masks, True stands for a real token.",
+            lambda lengths, seq_len: torch.arange(seq_len) >= lengths[:, None],
+        ),
+        Mistake(
+            "sentences_in_columns",
+            "Your mask has a column for each sentence, and should have a row.",
+            lambda lengths, seq_len: torch.arange(seq_len)[:, None] < lengths,
+        ),
+    ],
+)
+def real_tokens(lengths: Tensor, seq_len: int) -> Tensor:
+    return torch.arange(seq_len) < lengths[:, None]
+
+
 def _padded_cases() -> list[Case]:
     pads = [[[1]], [[0]], [[2], [0]]]  # on the left of each sentence
     return [
