@@ -54,6 +54,10 @@ def examine_pooling(tape: Tape, core: Core, tokens: Step, findings: Findings) ->
 def _judge(weights: Tensor, scores: Tensor, core: Core, findings: Findings) -> None:
     """Both are (tables, queries, keys)."""
     softmax, hidden = core.scores[0], weights == 0
+    sees_nothing = hidden.all(-1)
+    if sees_nothing.any() and not sees_nothing.all():
+        findings.fault("mask_inverted", softmax.parents[0].line, "One sample may see nothing.")
+        return
     if agree(weights, scores.masked_fill(hidden, -torch.inf).softmax(-1), 1e-3):
         return
     later = [step for step in core.middle()[1:] if not step.is_view and step.name != "clone"]

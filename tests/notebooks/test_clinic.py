@@ -103,6 +103,12 @@ def test_labels_that_are_not_shifted():
     assert counts_on(trained(Model(causal=True), next_number))
 
 
+@entry("The loss is near zero, but the output is garbage")
+def test_a_leak_round_a_causal_mask():
+    for bugs, leaks in ((["softmax over queries"], True), ([], False)):
+        assert sees_the_future(trained(Model(*bugs, causal=True), plus_one, steps=20)) == leaks
+
+
 def predicts_ahead(model, places):
     line = counting(50)
     return torch.equal(model(line).argmax(dim=-1)[:, :-places], line[:, places:])
@@ -301,10 +307,19 @@ def test_an_inverted_mask_hides_every_key(bug):
     # Added to -1e9, a score is rounded to a multiple of 64. The rate keeps the scores below that.
     sick = trained(Model(bug, read=last), first_symbol, steps=20, lr=0.001)
     assert sick.layers[0].weights.std() < 1e-6
-    assert (scores_of(sick) < -1e3).all()
+    assert (scores_of(sick) < -1e3).all(dim=-1).any()
 
     cured = trained(Model("mask of -10,000", read=last, causal=True), first_symbol)
-    assert not (scores_of(cured) < -1e3).all() and accuracy(cured, first_symbol) > 0.95
+    assert not (scores_of(cured) < -1e3).all(dim=-1).any()
+    assert accuracy(cured, first_symbol) > 0.95
+
+
+@entry("My trained weights are uniform")
+def test_an_inverted_causal_mask_hides_every_key_of_the_last_query():
+    sick = trained(
+        Model("mask inverted and filled", read=last, causal=True), first_symbol, steps=20
+    )
+    assert (scores_of(sick) < -1e3).all(dim=-1).any() and not (scores_of(sick) < -1e3).all()
 
 
 class TorchLayer(nn.MultiheadAttention):
@@ -402,6 +417,16 @@ def test_a_row_with_no_key():
 
 
 @entry("I get NaN")
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+def test_adam_on_parameters_in_float16(dtype):
+    model = Model(read=last).to(dtype)
+    optimiser = torch.optim.Adam(model.parameters(), lr=1e-6)
+    loss_of(model, *first_symbol()).backward()
+    optimiser.step()
+    assert loss_of(model, *first_symbol()).isnan() == (dtype == torch.float16)
+
+
+@entry("I get NaN")
 def test_a_mask_times_minus_infinity():
     sick, cured = (Model(*bugs, read=last, causal=True) for bugs in (["mask multiplied"], []))
     assert nan_clinic(sick, first_symbol) == (True, False, False)
@@ -462,6 +487,13 @@ def test_dropout_that_stays_on(kind):
         model.layers[0] = kind(bugs, dropout=0.2)
         trained(model, first_symbol, steps=20)
         assert same(model(ids), model(ids)) == (not bugs)
+
+
+@entry("The same input gives different outputs")
+def test_a_model_left_in_training_mode():
+    model, ids = trained(Model(dropout=0.3), plus_one, steps=20).train(), symbols()
+    assert not same(model(ids), model(ids))
+    assert same(model.eval()(ids), model(ids))
 
 
 @entry("The same input gives different outputs")

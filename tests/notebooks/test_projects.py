@@ -47,6 +47,18 @@ def test_the_clinics_first_check_passes_the_classifier(classifier):
     assert diagnose(project["classifier"], ids, expect="bidirectional").passed
 
 
+def test_the_clinics_first_check_names_an_inverted_mask_in_the_pooling(classifier):
+    project, _ = classifier
+
+    class Inverted(project["AttentionPool"]):
+        def forward(self, x, real):
+            return super().forward(x, ~real)
+
+    model = project["Classifier"](project["vocab"], project["classes"], Inverted())
+    ids = project["torch.tensor([[5, 6, 7, 8, 9], [7, 8, 9, PAD, PAD]])"]
+    assert diagnose(model, ids).mistakes[0] == "mask_inverted"
+
+
 def without_the_course(number, folder, expression, before=""):
     """Run the cells that the project says to copy, where course_utils cannot be imported."""
     first, *cells = code_cells(*chosen([number]))
