@@ -126,7 +126,7 @@ def _from_pretrained(folder: Path, config: Any) -> nn.Module:
 
 def _our_state_dict(theirs: nn.Module, device: torch.device) -> dict[str, nn.Parameter]:
     state = {}
-    for name, tensor in progress_bar(list(theirs.named_parameters()), "loading the weights"):
+    for name, tensor in progress_bar(list(theirs.named_parameters()), "loading the parameters"):
         # GPT-2 stores matrices as (in, out), nn.Linear as (out, in). t() leaves a vector as it is.
         weight = tensor.detach().t() if name.startswith("transformer.h.") else tensor.detach()
         # A copy, since theirs may be mapped from the file.
