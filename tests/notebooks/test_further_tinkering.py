@@ -231,3 +231,10 @@ def test_12_the_kernel_stores_the_scores_with_three_axes_or_dropout():
     x, scores = torch.randn(1, 1, 4096, 16), 4096**2 * 4
     assert largest_allocation(x) < scores / 2
     assert largest_allocation(x[0]) >= scores and largest_allocation(x, dropout_p=0.1) >= scores
+
+
+def test_11b_the_functions_mask_has_two_axes_or_more():
+    x, real = torch.randn(2, 3, 5, 4), torch.arange(5) < 3
+    for mask in (real[None], real[None, None], real.expand(2, 1, 1, 5)):
+        expected = attend(x, x, x, allowed=real)[0]
+        torch.testing.assert_close(scaled_dot_product_attention(x, x, x, mask), expected)

@@ -43,6 +43,7 @@ def test_15b_the_weight_is_made_as_it_is_written_out(lesson):
     layer = lesson['look_inside("The dog chased the cats because it").layers[4]']
     scores = layer.keys[3] @ layer.queries[3, -1]
     powers = (scores / 8).exp()
+    assert (scores < 0).sum() == 7
     steps = [scores[2], scores[2] / 8, powers[2], powers.sum(), powers[2] / powers.sum()]
     assert [f"{step:.2f}" for step in steps] == ["5.18", "0.65", "1.91", "2.39", "0.80"]
     assert lesson["shares[10, 10]"] == pytest.approx(0.58, abs=0.005)
