@@ -86,6 +86,15 @@ def test_15b_explaining_the_two_suggested_choices(lesson):
         lesson["explain"]("a", " fattest", " cat")
 
 
+def test_15b_patched_heads_write_for_the_rival(lesson):
+    for_word, for_rival = (
+        lesson[f"attributions({text}, *choice)"][tuple(zip(*lesson["top_three"]))].sum()
+        for text in ("mine", "opposite")
+    )
+    patched = lesson["patched_difference(top_three, mine, opposite, *choice)"]
+    assert lesson["logit_difference(mine, *choice)"] - patched > 1.5 * for_word > 0 > for_rival
+
+
 def test_15b_a_patch_comes_off_after_an_error(lesson):
     with pytest.raises(AssertionError, match="is 3 tokens"):
         lesson['patched_difference(writers, PROMPT, OTHER, " fattest", " cat")']

@@ -34,6 +34,9 @@ def test_a_head_finds_the_name_wherever_it_is_needed(capsys):
     without_each = [float(p) for p in re.findall(r"without \d\.\d: (.*)", capsys.readouterr().out)]
     assert lesson["characters.decode(best[None])"] == "O" and len(without_each) == 8
     assert min(without_each) < lesson["chance"] - 0.2
+    looking = [(1, head) for head, row in enumerate(second_layer) if row[NAME].sum() > 0.5]
+    with lesson["without_heads"](lesson["model"], looking):
+        assert lesson["next_probabilities(model, owl)[best]"] < lesson["chance"] - 0.2
 
     lesson.change(PROMPT, "Fox hid in the old rug, so ")
     assert lesson["last_rows"][:, NAME].sum(dim=-1).max() > 0.5
